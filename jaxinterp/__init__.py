@@ -1,0 +1,25 @@
+"""Fast, differentiable grid sampling for JAX."""
+
+import pkgutil
+
+# Python started in a checkout imports these sources, while `pip install .` put the kernels in
+# site-packages. Look in both.
+__path__ = pkgutil.extend_path(__path__, __name__)
+
+from jaxinterp._grid_sample import affine_grid, grid_sample
+from jaxinterp._install import install
+from jaxinterp._map_coordinates import Spline, map_coordinates
+from jaxinterp._map_product import map_product
+from jaxinterp._splat import splat
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Spline",
+    "affine_grid",
+    "grid_sample",
+    "install",
+    "map_coordinates",
+    "map_product",
+    "splat",
+]

@@ -1,0 +1,73 @@
+"""What `cval` adds to a result: itself, times the weight of the taps that fell outside."""
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.custom_derivatives import SymbolicZero
+
+from jaxinterp import _stencil
+from jaxinterp._stencil import Stencil, Term
+
+
+def missing(rows: Sequence[Array], stencil: Stencil, exact: bool) -> Array:
+    """Where a single tap gives `cval`: outside, and at lost points if the dtype has no NaN."""
+    outside, lost = [jnp.zeros_like(rows[0], bool)], []
+    for row, extent in zip(rows, stencil.extents, strict=True):
+        location = _stencil.locate(jax.lax.stop_gradient(row), extent, 1, np.float32)
+        lost.append(location.lost)
+        if extent.boundary == "constant":
+            outside.append(~_stencil.inside(location.start, extent))
+    any_outside, any_lost = (functools.reduce(operator.or_, x) for x in (outside, lost))
+    return any_outside | any_lost if exact else any_outside & ~any_lost
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(2, 3))
+def fill(cval: Array, rows: Sequence[Array], stencil: Stencil, term: Term) -> Array:
+    """A derivative of the fill. It selects, so a NaN `cval` stays out where it has no weight."""
+    weight = _weight_outside(rows, stencil, term, cval.dtype)
+    return jnp.where(weight == 0, 0, cval) * weight
+
+
+def _fill_jvp(
+    stencil: Stencil, term: Term, primals: tuple[Any, ...], tangents: tuple[Any, ...]
+) -> tuple[Array, Array]:
+    (cval, rows), (cval_tangent, velocities) = primals, tangents
+    result = fill(cval, rows, stencil, term)
+    tangent = jnp.zeros_like(result)
+    if type(cval_tangent) is not SymbolicZero:
+        weight = fill(jnp.ones_like(cval), rows, stencil, term)
+        tangent += cval_tangent * jnp.where(jnp.isnan(weight), 0, weight)
+    for axis, velocity in enumerate(velocities):
+        raised = stencil.raised(term, axis)
+        if raised and type(velocity) is not SymbolicZero and velocity.dtype != jax.dtypes.float0:
+            tangent += fill(cval, rows, stencil, raised) * velocity.astype(cval.dtype)
+    return result, tangent
+
+
+fill.defjvp(_fill_jvp, symbolic_zeros=True)
+
+
+def _weight_outside(rows: Sequence[Array], stencil: Stencil, term: Term, dtype: np.dtype) -> Array:
+    """Exactly 0 where no tap is outside, and exactly 1 (or 0, differentiated) where all are."""
+    total = jnp.zeros((), dtype)  # over the axes so far
+    whole = 1  # the sum of all their weights, inside or not
+    for row, extent, derivative in zip(rows, stencil.extents, term, strict=True):
+        location = _stencil.locate(row, extent, stencil.rule.taps, dtype)
+        own = int(derivative == 0)
+        outside = jnp.zeros_like(location.fraction)
+        if extent.boundary == "constant":
+            weights = _stencil.weights(location, extent, stencil.rule, derivative)
+            inside = [_stencil.inside(location.start + j, extent) for j in range(len(weights))]
+            for weight, is_inside in zip(weights, inside, strict=True):
+                outside += jnp.where(is_inside, 0, weight)
+            outside = jnp.where(functools.reduce(operator.or_, inside), outside, own)
+        total = own * total + outside * (whole - total)
+        total = jnp.where(location.lost, np.nan, total)
+        whole *= own
+    return total

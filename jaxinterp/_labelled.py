@@ -1,0 +1,89 @@
+"""Arrays whose axes carry labels, as in an einsum.
+
+A label of zero or more names a *loop* axis (mapped, channel or point). Operands that share a
+label run along it together, an input that lacks it is shared, and a result that lacks it is
+summed. A negative label names a *core* axis, which belongs to its operand alone: a grid's spatial
+axes, or the axis along which coordinates or directions are stacked.
+
+Labels may lie in any order, so `vmap` only adds one: it never transposes, tiles or merges axes.
+"""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from jax import Array, lax
+
+Axes = tuple[int, ...]
+
+
+def core(position: int) -> int:
+    """The label of an operand's core axis number `position`."""
+    return -1 - position
+
+
+STACK = core(0)
+
+
+def loops(*operands: Iterable[int]) -> Axes:
+    """The loop labels in any of these, in order of first appearance."""
+    return tuple(dict.fromkeys(label for axes in operands for label in axes if label >= 0))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Operand:
+    """An array and its labels. With no array it marks the place of a result."""
+
+    axes: Axes
+    known: Array | None = None
+
+    @property
+    def array(self) -> Array:
+        assert self.known is not None
+        return self.known
+
+    def aligned(self, axes: Axes) -> Array:
+        """The array with its axes in this order, and of size 1 where it lacks a label."""
+        present = [label for label in axes if label in self.axes]
+        array = lax.transpose(self.array, [self.axes.index(label) for label in present])
+        return lax.expand_dims(array, [i for i, label in enumerate(axes) if label not in present])
+
+    def unstacked(self) -> list["Operand"]:
+        """One operand for each entry along the `STACK` axis."""
+        axis = self.axes.index(STACK)
+        return [
+            Operand(loops(self.axes), lax.index_in_dim(self.array, i, axis, keepdims=False))
+            for i in range(self.array.shape[axis])
+        ]
+
+
+@dataclasses.dataclass(frozen=True)
+class Signature:
+    """The labels of a call, and what its inputs do not tell of its result.
+
+    Every loop label of the result is on some input, so one signature serves a whole array and
+    any shard of it. `core_shape[i]` is the size of the result's axis `core(i)`.
+    """
+
+    inputs: tuple[Axes, ...]
+    result: Axes
+    core_shape: tuple[int, ...]
+    dtype: np.dtype
+
+    def sizes(self, shapes: Sequence[Sequence[int]]) -> dict[int, int]:
+        """The size of each loop label, given the inputs' shapes."""
+        return {
+            label: size
+            for axes, shape in zip(self.inputs, shapes, strict=True)
+            for label, size in zip(axes, shape, strict=True)
+            if label >= 0
+        }
+
+    def result_shape(self, shapes: Sequence[Sequence[int]]) -> tuple[int, ...]:
+        sizes = self.sizes(shapes) | {core(i): size for i, size in enumerate(self.core_shape)}
+        return tuple(sizes[label] for label in self.result)
+
+    @property
+    def summed(self) -> Axes:
+        """The loop labels that the result lacks."""
+        return tuple(label for label in loops(*self.inputs) if label not in self.result)

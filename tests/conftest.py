@@ -1,0 +1,46 @@
+"""One suite for every backend and every instruction set that the machine has."""
+
+import os
+
+import jax
+import pytest
+
+from jaxinterp import _backends, _library
+
+jax.config.update("jax_numpy_rank_promotion", "raise")
+
+
+def _targets():
+    # The interpreter patches Triton globally, so it gets a process of its own.
+    if os.environ.get("TRITON_INTERPRET") == "1":
+        return ["triton"]
+    if jax.default_backend() == "gpu":
+        return ["reference", "triton"]
+    return ["reference", *(f"native-{name}" for name in _library.instruction_sets())]
+
+
+@pytest.fixture(params=_targets())
+def backend(request):
+    """A value for `backend=`. A native test fails unless it reaches the kernels."""
+    name, _, instruction_set = request.param.partition("-")
+    if name != "native":
+        assert _backends.load(name).unavailable(_platform()) is None
+        yield name
+        return
+    _library.select(instruction_set)
+    before = _library.calls()
+    yield name
+    jax.effects_barrier()
+    ran = _library.calls() > before
+    _library.select(_library.instruction_sets()[-1])
+    assert ran or request.node.get_closest_marker("no_kernel"), "no native kernel ran"
+
+
+@pytest.fixture
+def x64():
+    with jax.enable_x64():
+        yield
+
+
+def _platform():
+    return "cuda" if jax.default_backend() == "gpu" else jax.default_backend()
