@@ -8,9 +8,10 @@ __path__ = pkgutil.extend_path(__path__, __name__)
 
 from jaxinterp._grid_sample import affine_grid, grid_sample
 from jaxinterp._install import install
-from jaxinterp._map_coordinates import Spline, map_coordinates
+from jaxinterp._map_coordinates import map_coordinates
 from jaxinterp._map_product import map_product
 from jaxinterp._splat import splat
+from jaxinterp._spline import Spline
 
 __version__ = "0.1.0"
 

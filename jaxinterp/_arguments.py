@@ -1,30 +1,14 @@
-"""Checks of the public functions' arguments, and their translation into labelled operands."""
+"""Checks of the arguments that the public functions share."""
 
-import dataclasses
-import functools
-import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.export import is_symbolic_dim
-from jax.typing import ArrayLike
-
-from jaxinterp import _stencil
-from jaxinterp._form import Factor
-from jaxinterp._labelled import STACK, Axes, Operand, core
-from jaxinterp._modes import Mode
-from jaxinterp._stencil import Extent, Stencil
-from jaxinterp._weights import Rule
 
 ORDERS = (0, 1, 2, 3, 4, 5)
-
-Coordinates = ArrayLike | Sequence[ArrayLike]
-
-_CHANNEL = 0  # the label; point axes follow
 
 
 class ShapeError(TypeError, ValueError):
@@ -63,139 +47,9 @@ def spatial_axes(ndim: int, channel_axis: int | None) -> range:
     return axes
 
 
-def with_channels(axes: Axes, channel_axis: int | None) -> Axes:
-    if channel_axis is None:
-        return axes
-    return (_CHANNEL, *axes) if channel_axis == 0 else (*axes, _CHANNEL)
-
-
-def grid_axes(rank: int, channel_axis: int | None) -> Axes:
-    return with_channels(tuple(map(core, range(rank))), channel_axis)
-
-
-def point_axes(shape: Sequence[int]) -> Axes:
-    return tuple(range(_CHANNEL + 1, _CHANNEL + 1 + len(shape)))
-
-
 def broadcast_shapes(shapes: Iterable[Sequence[int]], what: str) -> tuple[int, ...]:
     shapes = [tuple(shape) for shape in shapes]
     try:
         return jnp.broadcast_shapes(*shapes)
     except ValueError:
         raise ShapeError(f"{what} must broadcast together, but have shapes {shapes}") from None
-
-
-def label(array: Array, axes: Axes, shape: Sequence[int]) -> Operand:
-    """Labels an array that broadcasts to `shape`, dropping the axes along which it is shared."""
-    skipped = len(shape) - array.ndim
-    shared = [i for i, size in enumerate(array.shape) if size != shape[skipped + i]]
-    kept = tuple(x for i, x in enumerate(axes[skipped:]) if i not in shared)
-    return Operand(kept, lax.squeeze(array, shared))
-
-
-def is_traced(coordinates: Any) -> bool:
-    """Whether a list of coordinates could be rows of one array that XLA has yet to slice."""
-    return isinstance(coordinates, list | tuple) and isinstance(
-        next(iter(coordinates), None), jax.core.Tracer
-    )
-
-
-@dataclasses.dataclass(frozen=True)
-class Points:
-    """Coordinates as the caller gave them: one stacked array, or one array per axis."""
-
-    coordinates: Array | tuple[Array, ...]
-    traced: bool = False
-
-    @classmethod
-    def parse(cls, coordinates: Any, rank: int, traced: bool) -> "Points":
-        if isinstance(coordinates, list | tuple):
-            coordinates = tuple(jnp.asarray(x) for x in coordinates)
-        elif (coordinates := jnp.asarray(coordinates)).ndim == 0:
-            raise TypeError("coordinates must hold one array for each axis, not be a scalar")
-        if len(coordinates) != rank:
-            raise ValueError(
-                f"coordinates must be a sequence of length {rank}, one for each interpolated "
-                f"axis of input, but has length {len(coordinates)}"
-            )
-        for x in jax.tree.leaves(coordinates):
-            if not (jnp.issubdtype(x.dtype, jnp.floating) or jnp.issubdtype(x.dtype, jnp.integer)):
-                raise TypeError(f"coordinates must be floating-point or integer, not {x.dtype}")
-        return cls(jax.tree.map(_widen, coordinates), traced)
-
-    @property
-    def rows(self) -> list[Array]:
-        return list(self.coordinates)
-
-    @property
-    def dtypes(self) -> list[np.dtype]:
-        return [x.dtype for x in jax.tree.leaves(self.coordinates)]
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        if isinstance(self.coordinates, tuple):
-            return broadcast_shapes((x.shape for x in self.coordinates), "coordinates")
-        return self.coordinates.shape[1:]
-
-    def cut(self, modes: Sequence[Mode], shape: Sequence[int]) -> Array | None:
-        """Where a `scipy-constant` axis puts a point outside, if there is such an axis."""
-        return self.beyond([mode.cuts for mode in modes], shape)
-
-    def beyond(self, axes: Sequence[bool], shape: Sequence[int]) -> Array | None:
-        """Where a point lies outside `[0, size - 1]` on any of the chosen axes."""
-        if not any(axes):
-            return None
-        outside = [
-            (x < 0) | (x > jnp.asarray(size - 1, x.dtype))
-            for x, size, chosen in zip(self.rows, shape, axes, strict=True)
-            if chosen
-        ]
-        return functools.reduce(operator.or_, (jnp.broadcast_to(x, self.shape) for x in outside))
-
-    def for_grid(self, modes: Sequence[Mode], extents: Sequence[Extent]) -> "Points":
-        """The same points in a form that the primitives take."""
-        wide = any(dtype.kind in "iu" and dtype != np.int32 for dtype in self.dtypes)
-        if not wide and not any(mode.wraps for mode in modes):
-            return self
-        rows = []
-        for x, mode, extent in zip(self.rows, modes, extents, strict=True):
-            if mode.wraps:
-                x = _wrap_as_scipy(x, extent.size)
-            rows.append(_stencil.narrow_integers(x, extent) if x.dtype.kind in "iu" else x)
-        return Points(tuple(rows))
-
-    def factor(
-        self, grid: Operand, rule: Rule, extents: tuple[Extent, ...], shape: tuple[int, ...]
-    ) -> Factor:
-        """The lookup of a grid at these points, broadcast to `shape`."""
-        _check_extents(extents, shape)
-        axes, stencil = point_axes(shape), Stencil.plain(rule, extents)
-        if isinstance(self.coordinates, tuple) or self.shape != shape:
-            coords = tuple(label(x, axes, shape) for x in self.rows)
-            alike = len({(x.axes, x.array.dtype) for x in coords}) == 1
-            restack = len(coords[0].axes) if self.traced and alike else None
-            return Factor(grid, coords, None, stencil, restack)
-        return Factor(grid, (Operand((STACK, *axes), self.coordinates),), None, stencil)
-
-
-def _widen(coordinate: Array) -> Array:
-    if coordinate.dtype.itemsize >= 4:
-        return lax.convert_element_type(coordinate, coordinate.dtype)  # drops a weak type
-    floating = jnp.issubdtype(coordinate.dtype, jnp.floating)
-    return coordinate.astype(np.float32 if floating else np.int32)
-
-
-def _wrap_as_scipy(x: Array, size: int) -> Array:
-    period = jnp.asarray(jax.core.max_dim(size - 1, 1), x.dtype)
-    remainder = lax.rem(x, period)
-    return jnp.where(x < 0, remainder + period, jnp.where(x > period, remainder, x))
-
-
-def _check_extents(extents: Sequence[Extent], points: tuple[int, ...]) -> None:
-    for extent in extents:
-        if extent.size == 0 and 0 not in points:
-            raise ShapeError("cannot interpolate along an axis of length 0")
-        if isinstance(extent.size, int) and extent.size > _stencil.MAX_AXIS_SIZE:
-            raise ValueError(
-                f"an interpolated axis can be at most 2**29 long, but one has {extent.size} nodes"
-            )

@@ -11,10 +11,10 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxinterp import _arguments, _dtypes, _modes
-from jaxinterp._arguments import Points
 from jaxinterp._backends import Options
 from jaxinterp._interpolation import Interpolation
-from jaxinterp._map_coordinates import sample
+from jaxinterp._points import Points
+from jaxinterp._sampling import sample
 from jaxinterp._weights import CUBIC_CONVOLUTION, bspline
 
 _RULES = {"bilinear": bspline(1), "nearest": bspline(0), "bicubic": CUBIC_CONVOLUTION}

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from jax import Array, lax
 
-from jaxinterp import _arguments, _modes
-from jaxinterp._arguments import Points
+from jaxinterp import _arguments, _axes, _modes
 from jaxinterp._form import Factor
 from jaxinterp._labelled import Axes, Operand
 from jaxinterp._modes import Mode, ModeNames
+from jaxinterp._points import Points
 from jaxinterp._stencil import Extent
 from jaxinterp._weights import Rule, bspline
 
@@ -47,14 +47,14 @@ class Interpolation:
             Extent(size, mode.boundary, pad)
             for size, mode, pad in zip(sizes, self.modes, self.padding, strict=True)
         )
-        operand = Operand(_arguments.grid_axes(len(extents), self.channel_axis), grid)
+        operand = Operand(_axes.grid_axes(len(extents), self.channel_axis), grid)
         return points.for_grid(self.modes, extents).factor(operand, self.rule, extents, shape)
 
     def spatial_shape(self, grid: Array) -> tuple[int, ...]:
         return tuple(grid.shape[axis] for axis in self.modes_by_axis)
 
     def value_axes(self, shape: Sequence[int]) -> Axes:
-        return _arguments.with_channels(_arguments.point_axes(shape), self.channel_axis)
+        return _axes.with_channels(_axes.point_axes(shape), self.channel_axis)
 
     def along_channels(self, array: Array, ndim: int) -> Array:
         """Shapes a scalar, or one value per channel, to broadcast against a grid or values."""

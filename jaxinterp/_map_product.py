@@ -11,15 +11,15 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxinterp import _arguments, _dtypes, _modes
-from jaxinterp._arguments import Coordinates, Points
+from jaxinterp import _arguments, _axes, _dtypes, _modes
 from jaxinterp._backends import Options
 from jaxinterp._calculus import solve
 from jaxinterp._form import Form
 from jaxinterp._interpolation import Interpolation
 from jaxinterp._labelled import Operand
-from jaxinterp._map_coordinates import coefficients
 from jaxinterp._modes import ModeNames
+from jaxinterp._points import Coordinates, Points, is_traced
+from jaxinterp._sampling import coefficients
 
 MAX_FACTORS = 6
 
@@ -61,7 +61,7 @@ def map_product(
         channel_axis,
         sum_channels,
         prefilter,
-        tuple(map(_arguments.is_traced, coordinates)),
+        tuple(map(is_traced, coordinates)),
         Options.parse(backend, deterministic),
     )
 
@@ -82,8 +82,8 @@ def _map_product(
     hows = [Interpolation.parse(x.ndim, order, mode, channel_axis, prefilter) for x in grids]
     _check(grids, len(coordinates), channel_axis, sum_channels)
     points = [
-        Points.parse(own, len(how.modes), is_traced)
-        for own, how, is_traced in zip(coordinates, hows, traced, strict=True)
+        Points.parse(own, len(how.modes), own_traced)
+        for own, how, own_traced in zip(coordinates, hows, traced, strict=True)
     ]
     shape = _arguments.broadcast_shapes((own.shape for own in points), "the factors' coordinates")
 
@@ -96,7 +96,7 @@ def _map_product(
 
     with jax.numpy_dtype_promotion("standard"):
         dtype = np.dtype(jnp.result_type(*(grid.dtype for grid in grids)))
-    axes = _arguments.point_axes(shape) if sum_channels else hows[0].value_axes(shape)
+    axes = _axes.point_axes(shape) if sum_channels else hows[0].value_axes(shape)
     result = solve(Form(Operand(axes), tuple(factors), _dtypes.working(dtype)), options)
     if cuts:
         cut = functools.reduce(operator.or_, cuts)

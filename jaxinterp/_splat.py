@@ -10,13 +10,13 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxinterp import _arguments, _dtypes, _modes, _prefilter
-from jaxinterp._arguments import Coordinates, Points
+from jaxinterp import _arguments, _axes, _dtypes, _modes, _prefilter
 from jaxinterp._backends import Options
 from jaxinterp._calculus import solve
 from jaxinterp._form import Form
 from jaxinterp._interpolation import Interpolation
 from jaxinterp._modes import ModeNames
+from jaxinterp._points import Coordinates, Points, is_traced
 
 
 def splat(
@@ -52,7 +52,7 @@ def splat(
         _modes.hashable(mode),
         channel_axis,
         prefilter,
-        _arguments.is_traced(coordinates),
+        is_traced(coordinates),
         Options.parse(backend, deterministic),
     )
 
@@ -103,7 +103,7 @@ def _splat_real(
 
     padded = [size + 2 * pad for size, pad in zip(shape, how.padding, strict=True)]
     factor = how.factor(None, padded, points, common)
-    operand = _arguments.label(values, how.value_axes(common), full)
+    operand = _axes.label(values, how.value_axes(common), full)
     grid = solve(Form(operand, (factor,), values.dtype), options)
     if how.filtered:
         order = how.rule.taps - 1
