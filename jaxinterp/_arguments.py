@@ -16,7 +16,7 @@ class ShapeError(TypeError, ValueError):
 
 
 def check_order(order: Any) -> int:
-    if isinstance(order, int | float | np.number) and order in ORDERS:
+    if isinstance(order, (int, float, np.generic)) and order in ORDERS:
         return int(order)
     message = f"the orders are {ORDERS}, given as a Python integer"
     if order is None or isinstance(order, np.ndarray | Array | np.dtype | type):
@@ -26,6 +26,14 @@ def check_order(order: Any) -> int:
             "`output` in third place, so use the returned array"
         )
     raise NotImplementedError(f"order {order!r} is not supported; {message}")
+
+
+def hashable_shape(shape: Any) -> tuple[Any, ...]:
+    """A shape as a static argument. Its sizes may be concrete arrays, such as `ids.max() + 1`."""
+    if isinstance(shape, (np.ndarray, Array)):
+        shape = np.asarray(shape).tolist()
+    sizes = shape if isinstance(shape, Sequence) else (shape,)
+    return tuple(x.item() if isinstance(x, (np.ndarray, Array)) else x for x in sizes)
 
 
 def check_shape(shape: tuple[Any, ...], name: str) -> tuple[int, ...]:

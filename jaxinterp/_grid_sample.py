@@ -124,7 +124,7 @@ def affine_grid(theta: ArrayLike, size: Sequence[int], align_corners: bool | Non
     Returns:
       `[N, *out, ndim]`, in theta's dtype.
     """
-    return _affine_grid(theta, tuple(size), bool(align_corners))
+    return _affine_grid(theta, _arguments.hashable_shape(size), bool(align_corners))
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2))

@@ -77,7 +77,7 @@ class Points:
         if not any(axes):
             return None
         outside = [
-            (x < 0) | (x > jnp.asarray(size - 1, x.dtype))
+            _is_beyond(x, size)
             for x, size, chosen in zip(self.rows, shape, axes, strict=True)
             if chosen
         ]
@@ -86,12 +86,14 @@ class Points:
     def for_grid(self, modes: Sequence[Mode], extents: Sequence[Extent]) -> "Points":
         """The same points in a form that the primitives take."""
         wide = any(dtype.kind in "iu" and dtype != np.int32 for dtype in self.dtypes)
-        if not wide and not any(mode.wraps for mode in modes):
+        if not wide and not any(mode.wraps or mode.cuts for mode in modes):
             return self
         rows = []
         for x, mode, extent in zip(self.rows, modes, extents, strict=True):
             if mode.wraps:
                 x = _wrap_as_scipy(x, extent.size)
+            if mode.cuts:  # the caller discards these points, which must have no slope either
+                x = jnp.where(_is_beyond(x, extent.size), 0, x)
             rows.append(_stencil.narrow_integers(x, extent) if x.dtype.kind in "iu" else x)
         return Points(tuple(rows))
 
@@ -116,6 +118,10 @@ def _widen(coordinate: Array) -> Array:
     return coordinate.astype(np.float32 if floating else np.int32)
 
 
+def _is_beyond(x: Array, size: int) -> Array:
+    return (x < 0) | (x > jnp.asarray(size - 1, x.dtype))
+
+
 def _wrap_as_scipy(x: Array, size: int) -> Array:
     period = jnp.asarray(jax.core.max_dim(size - 1, 1), x.dtype)
     remainder = lax.rem(x, period)
@@ -124,9 +130,10 @@ def _wrap_as_scipy(x: Array, size: int) -> Array:
 
 def _check_extents(extents: Sequence[Extent], points: tuple[int, ...]) -> None:
     for extent in extents:
-        if extent.size == 0 and 0 not in points:
+        if extent.size == 2 * extent.origin and 0 not in points:
             raise ShapeError("cannot interpolate along an axis of length 0")
         if isinstance(extent.size, int) and extent.size > _stencil.MAX_AXIS_SIZE:
             raise ValueError(
-                f"an interpolated axis can be at most 2**29 long, but one has {extent.size} nodes"
+                "an interpolated axis can be at most 2**29 long, a spline's padding included, "
+                f"but one has {extent.size} nodes"
             )

@@ -117,7 +117,7 @@ def _interpolate(
         valid = functools.reduce(operator.and_, (tap.inside for tap in taps)) & ~lost
         index = tuple(taps[d].index for d in spatial)
         node = grid.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
-        node = jnp.where(valid, node.astype(dtype), 0)
+        node = jnp.where(valid, node.astype(dtype), dtype.type(0))
         if stencil.rule.taps == 1:
             if dtype.kind != "f":
                 return node

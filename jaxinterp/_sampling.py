@@ -18,10 +18,12 @@ from jaxinterp._labelled import Operand
 from jaxinterp._points import Points
 from jaxinterp._weights import bspline
 
+_NUMBERS = (float, int, complex, np.generic)
+
 
 def split_cval(cval: Any) -> tuple[Any, Any]:
     """`cval` as a traced and a static argument. A plain number is static, so zero costs nothing."""
-    return (None, cval) if isinstance(cval, int | float | complex | np.generic) else (cval, None)
+    return (None, cval) if isinstance(cval, _NUMBERS) else (cval, None)
 
 
 def parse_cval(cval: Any, input: Array, how: Interpolation) -> Array | None:
@@ -44,6 +46,7 @@ def _finite(cval: Array) -> Array:
 
 @functools.partial(jax.jit, static_argnums=(2, 3), inline=True)
 def coefficients(input: Array, cval: Array | None, how: Interpolation, options: Options) -> Array:
+    """The grid that `sample` reads: the input, padded and filtered if `how` asks for that."""
     if not how.filtered:
         return input
 
@@ -77,6 +80,8 @@ def sample(
         # Integers have no NaN for a lost point.
         fill = jnp.asarray(0 if cval is None else cval, result.dtype)
         result = jnp.where(jnp.isnan(result), how.along_channels(fill, result.ndim), result)
+        if dtype == bool and how.rule.taps > 2:
+            return result >= 0.5  # a spline rings, so hardly any value is exactly zero
     return _dtypes.restore(result, dtype)
 
 

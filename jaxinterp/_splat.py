@@ -47,7 +47,7 @@ def splat(
     return _splat(
         values,
         coordinates,
-        tuple(shape) if isinstance(shape, Sequence | np.ndarray) else (shape,),
+        _arguments.hashable_shape(shape),
         _arguments.check_order(order),
         _modes.hashable(mode),
         channel_axis,
@@ -70,6 +70,8 @@ def _splat(
     options: Options,
 ) -> Array:
     shape = _arguments.check_shape(shape, "shape")
+    if not shape:
+        raise ValueError("shape must have at least one axis")
     has_channels = channel_axis is not None
     how = Interpolation.parse(len(shape) + has_channels, order, mode, channel_axis, prefilter)
     points = Points.parse(coordinates, len(shape), traced)
