@@ -1,0 +1,101 @@
+"""The Triton backend: GPU kernels, launched through jax-triton. Neither is imported until used."""
+
+import dataclasses
+import functools
+import importlib
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxinterp import _backends, _layout, _reference, _triton_plan, _triton_rules
+from jaxinterp._backends import Options
+from jaxinterp._form import Form
+from jaxinterp._labelled import Operand, loops
+from jaxinterp._layout import Layout
+from jaxinterp._reference import spline_filter
+from jaxinterp._triton_plan import Plan
+
+__all__ = ["solve", "spline_filter", "unavailable"]
+
+_LOADABLE = {
+    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+    *("bfloat16", "float16", "float32", "float64"),
+}
+
+
+def unavailable(platform: str | None) -> str | None:
+    try:
+        interpreted = importlib.import_module("jaxinterp._triton_launch").INTERPRETED
+        if platform == "cuda" and not interpreted:
+            importlib.import_module("jax_triton")
+    except ImportError as error:
+        return f'it needs the gpu extra, pip install "jaxinterp[gpu]", and a CUDA jax ({error})'
+    if interpreted:
+        return None if platform == "cpu" else "with TRITON_INTERPRET=1 it runs only on a CPU"
+    if platform != "cuda":
+        return "it needs an NVIDIA GPU, or TRITON_INTERPRET=1 to interpret its kernels on a CPU"
+    return None
+
+
+def solve(form: Form, options: Options) -> Array:
+    if not _backends.kernels_serve(form, options):
+        return _reference.solve(form, options)
+    if not _layout.fusable(form):
+        return _layout.unfused(form, functools.partial(solve, options=options))
+    if any(jax.export.is_symbolic_dim(size) for x in form.arrays for size in x.shape):
+        raise NotImplementedError("the triton backend needs static shapes: use backend=None")
+
+    layout = Layout.of(form)
+    plan, _ = _triton_plan.describe(layout)
+    named = options.backend is not None
+    method = _triton_rules.method(form.kind, plan, named, options.deterministic)
+    if method == "xla":
+        return _reference.solve(form, options)
+    staged = _repacked(_loadable(layout.form), plan, method)
+    result = Operand(staged.unknown.axes, _run(Layout.of(staged), method))
+    return result.aligned(form.unknown.axes).astype(form.dtype)
+
+
+def _run(layout: Layout, method: str) -> Array:
+    from jaxinterp import _triton_calls
+
+    plan, operands = _triton_plan.describe(layout)
+    out = jax.ShapeDtypeStruct(layout.result_shape, plan.dtype)
+    if method == "sorted":
+        return _triton_calls.scatter_sorted(plan, operands, out)
+    if method == "atomic":
+        return _triton_calls.scatter_atomic(plan, operands, out)
+    return _triton_calls.read(plan, operands, out, contracts=method == "contract")
+
+
+def _loadable(form: Form) -> Form:
+    """The form with booleans, and numbers of fewer bits than Triton loads, widened exactly."""
+
+    def widened(dtype: np.dtype) -> np.dtype:
+        if dtype.name in _LOADABLE:
+            return dtype
+        return np.dtype(np.float32 if jnp.issubdtype(dtype, jnp.floating) else np.int8)
+
+    def widen(x: Operand) -> Operand:
+        return x if x.known is None else Operand(x.axes, x.array.astype(widened(x.array.dtype)))
+
+    return dataclasses.replace(jax.tree.map(widen, form), dtype=widened(form.dtype))
+
+
+def _repacked(form: Form, plan: Plan, method: str) -> Form:
+    """The form with channels moved last wherever that makes scattered accesses coalesce."""
+    channels = [x for x in loops(form.subject.grid.axes) if x not in form.point_labels]
+    moved = [form.values] if _triton_rules.repacks_values(plan, method) else []
+    for factor in form.factors:
+        written_in_order = method == "sorted" and factor.grid is form.unknown
+        if not written_in_order and _triton_rules.repacks_grid(
+            plan, math.prod(factor.stencil.shape)
+        ):
+            moved.append(factor.grid)
+    for x in moved:
+        axes = (*(a for a in x.axes if a not in channels), *(a for a in channels if a in x.axes))
+        form = form.replace(x, Operand(axes, None if x.known is None else x.aligned(axes)))
+    return form

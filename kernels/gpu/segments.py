@@ -1,0 +1,202 @@
+"""The grid gradient as a sum over sorted segments, in an order that the data alone fixes.
+
+Sorted by cell, the points of one cell form a *segment*. It is cut into *pieces* of `plan.span`
+points: a head, and a tail of any further pieces. A piece's sum, one number for each node of the
+window and each channel, has a slot in `partials`:
+
+    a head           its cell, or its place in sorted order if there are fewer points than cells
+    a tail piece     `plan.heads` + its first place // span, which no other piece shares
+
+With `plan.heads` zero, heads are not stored, and each node sums them from the points.
+
+    write_keys -> sort -> mark_bounds -> sum_pieces -> join_tails ... -> sum_nodes
+"""
+
+import triton
+import triton.language as tl
+
+from .addressing import address, channel_block, filled, program_tile
+from .gather import incoming, prepare_cofactors
+from .stencil import fold
+from .window import cell_of, prepare_window, shares
+
+
+@triton.jit
+def write_keys(plan: tl.constexpr, operands: tl.tuple, keys: tl.tensor) -> None:
+    """A lane is a point."""
+    row, live, _ = program_tile(plan)
+    tl.store(keys + row, cell_of(plan, prepare_window(plan, operands, row, live), row), live)
+
+
+@triton.jit
+def _key(plan: tl.constexpr, keys: tl.tensor, place: tl.tensor) -> tl.tensor:
+    return tl.load(keys + place, (place >= 0) & (place < plan.rows), plan.cells).to(plan.index)
+
+
+@triton.jit
+def mark_bounds(plan: tl.constexpr, operands: tl.tuple, keys: tl.tensor, bounds: tl.tensor) -> None:
+    """Writes where each segment starts and ends, over zeros. A lane is a sorted place."""
+    place, _, _ = program_tile(plan)
+    cell = _key(plan, keys, place)
+    adds = cell < plan.cells
+    tl.store(bounds + 2 * cell, place, adds & (cell != _key(plan, keys, place - 1)))
+    tl.store(bounds + 2 * cell + 1, place + 1, adds & (cell != _key(plan, keys, place + 1)))
+
+
+@triton.jit
+def _segment(plan: tl.constexpr, bounds: tl.tensor, cell: tl.tensor, live: tl.tensor) -> tl.tuple:
+    start = tl.load(bounds + 2 * cell, live, other=0).to(plan.index)
+    return start, tl.load(bounds + 2 * cell + 1, live, other=0).to(plan.index)
+
+
+@triton.jit
+def _tail_piece(
+    plan: tl.constexpr, keys: tl.tensor, bounds: tl.tensor, tail: tl.tensor
+) -> tl.tuple:
+    """For tail slots: the piece's number within its tail, its first place, and its segment's end.
+
+    A slot that no piece takes has its first place at or past the end.
+    """
+    cell = _key(plan, keys, tail * plan.span)
+    start, end = _segment(plan, bounds, cell, cell < plan.cells)
+    number = tail - start // plan.span
+    return number - 1, start + number * plan.span, tl.where(number > 0, end, 0)
+
+
+@triton.jit
+def _add(totals: tl.tuple, amounts: tl.tuple) -> tl.tuple:
+    result = []
+    for i in tl.static_range(len(totals)):
+        result += [totals[i] + amounts[i]]
+    return result
+
+
+@triton.jit
+def _sum_piece(
+    plan: tl.constexpr,
+    operands: tl.tuple,
+    order: tl.tensor,
+    piece: tl.tuple,
+    channel: tl.tensor,
+    rolled: tl.constexpr,
+    turn: tl.tensor,
+) -> tl.tuple:
+    """Sums each lane's piece, point after point, for some of the window's nodes (see `expand`)."""
+    place, end = piece
+    totals = [filled(plan, 0)] * plan.taps ** (plan.subject.rank - rolled)
+    remaining = tl.minimum(tl.max(end - place), plan.span)
+    while remaining > 0:
+        live = place < end
+        row = tl.load(order + place, live, other=0).to(plan.index)
+        others = prepare_cofactors(plan, operands, row, live)
+        values = incoming(plan, operands, others, row, live, channel)
+        window = prepare_window(plan, operands, row, live)
+        totals = _add(totals, shares(plan, window, values, rolled, turn)[1])
+        place += 1
+        remaining -= 1
+    return totals
+
+
+@triton.jit
+def _partial(
+    plan: tl.constexpr, partials: tl.tensor, slot: tl.tensor, tap: tl.tensor, channel: tl.tensor
+) -> tl.tensor:
+    return partials + ((slot * plan.window + tap) * plan.channels + channel)
+
+
+@triton.jit
+def sum_pieces(
+    plan: tl.constexpr,
+    operands: tl.tuple,
+    keys: tl.tensor,
+    order: tl.tensor,
+    bounds: tl.tensor,
+    partials: tl.tensor,
+) -> None:
+    """A lane is a slot, and one turn of the rolled axes."""
+    lane, live, block = program_tile(plan)
+    channel = channel_block(plan, block)
+    slot = lane // plan.taps**plan.subject.rolled
+    turn = lane % plan.taps**plan.subject.rolled
+    _, place, end = _tail_piece(plan, keys, bounds, slot - plan.heads)
+    if plan.heads > 0:
+        is_head = slot < plan.heads
+        cell = slot if plan.heads == plan.cells else _key(plan, keys, slot)
+        head, head_end = _segment(plan, bounds, cell, is_head & (cell < plan.cells))
+        if plan.heads != plan.cells:
+            is_head &= head == slot
+        place, end = tl.where(is_head, head, place), tl.where(is_head, head_end, end)
+    totals = _sum_piece(plan, operands, order, (place, end), channel, plan.subject.rolled, turn)
+    taken = live & (place < end) & (channel < plan.channels)
+    for i in tl.static_range(len(totals)):
+        tl.store(_partial(plan, partials, slot, turn * len(totals) + i, channel), totals[i], taken)
+
+
+@triton.jit
+def join_tails(
+    plan: tl.constexpr, operands: tl.tuple, keys: tl.tensor, bounds: tl.tensor, partials: tl.tensor
+) -> None:
+    """One level of a tree that leaves each tail's sum in its first slot.
+
+    It adds up to `plan.fan_in` slots that lie `plan.reach` apart. A lane is a tail slot, and its
+    channels are all of the slot's numbers.
+    """
+    tail, _, block = program_tile(plan)
+    column = channel_block(plan, block)
+    number, place, end = _tail_piece(plan, keys, bounds, tail)
+    count = tl.where(number % (plan.reach * plan.fan_in) == 0, end - place, 0)
+    count = (count + (plan.reach * plan.span - 1)) // (plan.reach * plan.span)
+    joins = (count > 1) & (column < plan.window * plan.channels)
+    steps = tl.minimum(tl.max(count), plan.fan_in)
+    total = filled(plan, 0)
+    step = 0
+    while step < steps:
+        pointer = _partial(plan, partials, plan.heads + tail + step * plan.reach, 0, column)
+        total += tl.load(pointer, joins & (step < count), other=0)
+        step += 1
+    # Threads may hold copies of a number: all must have read it before one overwrites it.
+    tl.debug_barrier()
+    tl.store(_partial(plan, partials, plan.heads + tail, 0, column), total, joins)
+
+
+@triton.jit
+def _source(plan: tl.constexpr, node: tl.tensor, live: tl.tensor, tap: tl.tensor) -> tl.tuple:
+    """The cell whose window has this node at `tap`, and whether there is one."""
+    cell = node
+    for d in tl.static_range(plan.subject.rank):
+        own = node // plan.subject.axes[d].cell_stride % plan.subject.axes[d].size
+        first = own - tap // plan.taps ** (plan.subject.rank - 1 - d) % plan.taps
+        if plan.subject.axes[d].boundary == "wrap":
+            first = fold(plan.subject.axes[d], first)
+        else:
+            live &= first >= 0
+        cell += (first - own) * plan.subject.axes[d].cell_stride
+    return cell, live
+
+
+@triton.jit
+def sum_nodes(
+    plan: tl.constexpr,
+    operands: tl.tuple,
+    order: tl.tensor,
+    bounds: tl.tensor,
+    partials: tl.tensor,
+    out: tl.tensor,
+) -> None:
+    """Writes every node once. A lane is a node."""
+    node, live, block = program_tile(plan)
+    channel = channel_block(plan, block)
+    real = channel < plan.channels
+    total = filled(plan, 0)
+    for tap in range(plan.window):
+        cell, exists = _source(plan, node, live, tap)
+        start, end = _segment(plan, bounds, cell, exists)
+        if plan.heads > 0:
+            head = cell if plan.heads == plan.cells else start
+            total += tl.load(_partial(plan, partials, head, tap, channel), real & (end > start), 0)
+        else:
+            piece = start, end
+            total += _sum_piece(plan, operands, order, piece, channel, plan.subject.rank, tap)[0]
+        tail = _partial(plan, partials, plan.heads + start // plan.span + 1, tap, channel)
+        total += tl.load(tail, real & (end - start > plan.span), 0)
+    tl.store(address(out, plan.result, node, channel), total, live & real)

@@ -1,0 +1,163 @@
+"""Which nodes a point reads and how they are weighted. It mirrors `jaxinterp._stencil`.
+
+Everything here has one entry per lane. A *tap* is `(node, valid, weights)`, with one weight for
+each derivative term. A *stencil* is `(seed, axes, lost)`: `axes[d]` lists the taps along axis d,
+and the seed is the tap that all their products start from, which holds the batch's offset in the
+grid, whether the point counts at all, and the direction.
+"""
+
+import triton
+import triton.language as tl
+from triton.language.extra import libdevice
+
+from .addressing import load_entry, offset
+
+_INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
+
+
+@triton.jit
+def _remainder(whole: tl.tensor, period: tl.constexpr) -> tl.tensor:
+    if period > 2**24:  # float32 cannot hold it
+        whole = whole.to(tl.float64)
+    divisor = tl.full(whole.shape, period, whole.dtype)
+    # Compiled, `%` is inexact for large quotients. Interpreted, it is fmod and libdevice is absent.
+    return whole % divisor if _INTERPRETED else libdevice.fmod(whole, divisor)
+
+
+@triton.jit
+def _locate(plan: tl.constexpr, axis: tl.constexpr, x: tl.tensor) -> tl.tuple:
+    """The first tap's index, not yet folded, and the fraction, which is NaN at a lost point."""
+    if x.dtype == tl.float32:
+        x = x.to(plan.dtype if plan.dtype == tl.float64 else tl.float32)
+    if axis.period is None:
+        x = tl.where(x > plan.far, plan.far, tl.where(x < -plan.far, -plan.far, x))
+    if x.dtype == tl.int32:
+        node = x if axis.period is None else x % axis.period
+        fraction = tl.full(x.shape, 0, plan.weight_dtype)
+    else:
+        if plan.taps == 1:
+            whole = tl.floor(tl.abs(x))
+            whole = tl.where(tl.abs(x) - whole >= 0.5, whole + 1, whole)
+            whole = tl.where(x < 0, -whole, whole)
+        else:
+            whole = tl.floor(x)
+            if plan.taps % 2 == 1:
+                whole = tl.where(x - whole >= 0.5, whole + 1, whole)
+        fraction = (x - whole).to(plan.weight_dtype)
+        whole = tl.where(fraction == fraction, whole, 0)
+        node = (whole if axis.period is None else _remainder(whole, axis.period)).to(tl.int32)
+    return node + (axis.origin - (plan.taps - 1) // 2), fraction
+
+
+@triton.jit
+def fold(axis: tl.constexpr, index: tl.tensor) -> tl.tensor:
+    """The node that an index stands for."""
+    if axis.period is None:
+        node = tl.minimum(tl.maximum(index, 0), axis.size - 1)
+    else:
+        node = index % axis.period
+        node = tl.where(node < 0, node + axis.period, node)
+        if axis.boundary != "wrap":
+            node = tl.minimum(node, axis.period - (1 if axis.boundary == "reflect" else 0) - node)
+    return node
+
+
+@triton.jit
+def _polynomial(coefficients: tl.constexpr, t: tl.tensor) -> tl.tensor:
+    total = tl.full(t.shape, coefficients[0], t.dtype)
+    for p in tl.static_range(1, len(coefficients)):
+        total = total * t + coefficients[p]
+    return total
+
+
+@triton.jit
+def _axis_taps(plan: tl.constexpr, axis: tl.constexpr, start: tl.tensor, t: tl.tensor) -> tl.tuple:
+    taps = []
+    for j in tl.static_range(plan.taps):
+        index = start + j
+        node = fold(axis, index)
+        weights = []
+        for k in tl.static_range(len(axis.derivatives)):
+            weight = _polynomial(axis.polynomials[k][j], t)
+            if axis.derivatives[k] > 0 and axis.boundary == "nearest":
+                # Where all taps are clamped to one node the slope is zero, not a rounding residue.
+                flat = fold(axis, start) == fold(axis, start + (plan.taps - 1))
+                weight = tl.where(flat, 0, weight)
+            weights += [weight]
+        valid = node == index if axis.boundary == "constant" else tl.full(t.shape, 1, tl.int1)
+        taps += [(node, valid, weights)]
+    return taps
+
+
+@triton.jit
+def prepare(
+    plan: tl.constexpr, factor: tl.constexpr, operands: tl.tuple, row: tl.tensor, live: tl.tensor
+) -> tl.tuple:
+    """A factor's stencil at these rows."""
+    axes = []
+    lost = tl.full(row.shape, 0, tl.int1)
+    for d in tl.static_range(factor.rank):
+        x = load_entry(operands, factor.axes[d].coordinates, row, live)
+        start, fraction = _locate(plan, factor.axes[d], x)
+        lost |= fraction != fraction
+        axes += [_axis_taps(plan, factor.axes[d], start, fraction)]
+    if factor.direction is None:
+        scales = [tl.full(row.shape, 1, plan.weight_dtype) for _ in factor.axes[0].derivatives]
+    else:
+        scales = [load_entry(operands, view, row, live) for view in factor.direction]
+    return (offset(row, factor.grid.rows), live & ~lost, scales), axes, lost
+
+
+@triton.jit
+def _pairwise(left: tl.tuple, right: tl.tuple, chosen: tl.tensor) -> tl.tuple:
+    result = []
+    for k in tl.static_range(len(left)):
+        result += [tl.where(chosen, left[k], right[k])]
+    return result
+
+
+@triton.jit
+def _pick(taps: tl.tuple, index: tl.tensor) -> tl.tuple:
+    node, valid, weights = taps[0]
+    for j in tl.static_range(1, len(taps)):
+        chosen = index == j
+        node = tl.where(chosen, taps[j][0], node)
+        valid = tl.where(chosen, taps[j][1], valid)
+        weights = _pairwise(taps[j][2], weights, chosen)
+    return node, valid, weights
+
+
+@triton.jit
+def _cross(left: tl.tuple, right: tl.tuple, stride: tl.constexpr) -> tl.tuple:
+    taps = []
+    for j in tl.static_range(len(right)):
+        step = right[j][0].to(left[0].dtype) * stride
+        weights = []
+        for k in tl.static_range(len(left[2])):
+            weights += [left[2][k] * right[j][2][k]]
+        taps += [(left[0] + step, left[1] & right[j][1], weights)]
+    return taps
+
+
+@triton.jit
+def expand(
+    plan: tl.constexpr,
+    factor: tl.constexpr,
+    stencil: tl.tuple,
+    rolled: tl.constexpr,
+    turn: tl.tensor,
+) -> tl.tuple:
+    """Products of taps over all axes, in row-major order, with grid offsets for nodes.
+
+    Along the first `rolled` axes there is one tap each, named by the digits of `turn`.
+    """
+    taps = [stencil[0]]
+    for d in tl.static_range(factor.rank):
+        along = stencil[1][d]
+        if d < rolled:
+            along = [_pick(along, turn // plan.taps ** (rolled - 1 - d) % plan.taps)]
+        crossed = []
+        for i in tl.static_range(len(taps)):
+            crossed += _cross(taps[i], along, factor.axes[d].stride)
+        taps = crossed
+    return taps

@@ -1,0 +1,77 @@
+"""What a point adds to the grid gradient, seen from its cell.
+
+Folding never moves neighbouring indices apart. So under every boundary a point's taps lie in a
+*window* of `taps` consecutive nodes along each axis, which wraps around only under `wrap`. The
+window's first node is the point's *cell*. Points of one cell add to the same nodes, and a node
+receives from the cells just before it, with no margin to fold afterwards.
+"""
+
+import triton
+import triton.language as tl
+
+from .addressing import add_up
+from .stencil import expand, prepare
+
+
+@triton.jit
+def _merge(taps: tl.tuple, node: tl.tensor) -> tl.tuple:
+    """All taps that fall on this node, as one."""
+    hits = [(tap[0] == node) & tap[1] for tap in taps]
+    valid = hits[0]
+    for j in tl.static_range(1, len(taps)):
+        valid |= hits[j]
+    weights = []
+    for k in tl.static_range(len(taps[0][2])):
+        parts = []
+        for j in tl.static_range(len(taps)):
+            parts += [tl.where(hits[j], taps[j][2][k], 0)]
+        weights += [add_up(parts)]
+    return node, valid, weights
+
+
+@triton.jit
+def _along(axis: tl.constexpr, taps: tl.tuple) -> tl.tuple:
+    window = taps
+    if axis.boundary != "wrap":
+        first = taps[0][0]
+        if axis.period is not None:
+            for j in tl.static_range(1, len(taps)):
+                first = tl.minimum(first, taps[j][0])
+        window = []
+        for m in tl.static_range(len(taps)):
+            window += [_merge(taps, first + m)]
+    return window
+
+
+@triton.jit
+def prepare_window(
+    plan: tl.constexpr, operands: tl.tuple, row: tl.tensor, live: tl.tensor
+) -> tl.tuple:
+    """The subject's stencil, with its window's nodes for taps."""
+    seed, axes, lost = prepare(plan, plan.subject, operands, row, live)
+    windows = []
+    for d in tl.static_range(len(axes)):
+        windows += [_along(plan.subject.axes[d], axes[d])]
+    return seed, windows, lost
+
+
+@triton.jit
+def cell_of(plan: tl.constexpr, window: tl.tuple, row: tl.tensor) -> tl.tensor:
+    """Each point's cell, counted through the batch, or `plan.cells` if the point adds nothing."""
+    cell = row // plan.points
+    adds = window[0][1]
+    for d in tl.static_range(plan.subject.rank):
+        node, valid, _ = window[1][d][0]
+        cell = cell * plan.subject.axes[d].size + node
+        adds &= valid
+    return tl.where(adds, cell, plan.cells)
+
+
+@triton.jit
+def shares(
+    plan: tl.constexpr, window: tl.tuple, values: tl.tensor, rolled: tl.constexpr, turn: tl.tensor
+) -> tl.tuple:
+    """The offsets of some of the window's nodes (see `expand`), and what each receives."""
+    taps = expand(plan, plan.subject, window, rolled, turn)
+    amounts = [tl.where(tap[1], add_up(tap[2]) * values, 0) for tap in taps]
+    return [tap[0] for tap in taps], amounts
