@@ -5,9 +5,10 @@ import os
 import jax
 import pytest
 
-from jaxinterp import _backends, _library
+from jaxinterp import _backends, _library, _triton_interpreter
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
+jax.config.update("jax_num_cpu_devices", 4)  # for tests/devices
 
 
 def _targets():
@@ -25,7 +26,12 @@ def backend(request):
     name, _, instruction_set = request.param.partition("-")
     if name != "native":
         assert _backends.load(name).unavailable(_platform()) is None
+        before = _triton_interpreter.launches()
         yield name
+        if _targets() == ["triton"]:  # only the interpreter counts its launches
+            jax.block_until_ready(jax.live_arrays())
+            ran = _triton_interpreter.launches() > before
+            assert ran or request.node.get_closest_marker("no_kernel"), "no Triton kernel ran"
         return
     _library.select(instruction_set)
     before = _library.calls()
