@@ -1,14 +1,19 @@
-"""From a primitive to the backend that computes it."""
+"""From a primitive to the backend that computes it, on each device."""
 
+import dataclasses
+import functools
+import hashlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
-from jaxinterp import _backends
+import jaxinterp
+from jaxinterp import _backends, _partition
 from jaxinterp._backends import Backend, Options
 from jaxinterp._labelled import Signature
 
@@ -17,20 +22,41 @@ Implementation = Callable[[Backend, Sequence[Array], Signature, Any, Options], A
 
 
 def register_lowering(primitive: Primitive, implementation: Implementation) -> None:
-    def register(platform: str | None) -> None:
-        def lower(ctx: Any, *operands: Any, signature: Signature, op: Any, options: Options) -> Any:
-            exporting = ctx.module_context.lowering_parameters.for_export
-            backend = _backends.choose(options, platform, exporting)
-
-            def local(*arrays: Array) -> Array:
-                if any(x.size == 0 for x in arrays):
-                    shape = signature.result_shape([x.shape for x in arrays])
-                    return jnp.zeros(shape, signature.dtype)
-                return implementation(backend, arrays, signature, op, options)
-
-            return mlir.lower_fun(local, multiple_results=False)(ctx, *operands)
-
-        mlir.register_lowering(primitive, lower, platform=platform)
-
     for platform in (None, "cpu", "cuda"):
-        register(platform)
+        rule = functools.partial(_lower, primitive, implementation, platform)
+        mlir.register_lowering(primitive, rule, platform=platform)
+
+
+def _lower(
+    primitive: Primitive,
+    implementation: Implementation,
+    platform: str | None,
+    ctx: Any,
+    *operands: Any,
+    signature: Signature,
+    op: Any,
+    options: Options,
+) -> Any:
+    exporting = ctx.module_context.lowering_parameters.for_export
+    backend = _backends.choose(options, platform, exporting)
+    again = functools.partial(primitive.bind, signature=signature, op=op, options=options)
+    empty = any(aval.size == 0 for aval in ctx.avals_in)
+
+    def local(*arrays: Array) -> Array:
+        if empty:
+            return jnp.zeros(ctx.avals_out[0].shape, signature.dtype)
+        return implementation(backend, arrays, signature, op, options)
+
+    # What varies inside a `shard_map` matters to derivatives alone, which are taken by now.
+    plain = [jax.core.ShapedArray(x.shape, x.dtype, sharding=x.sharding) for x in ctx.avals_in]
+    ctx = dataclasses.replace(ctx, avals_in=plain)
+
+    if ctx.avals_out[0].sharding.mesh.explicit_axes:
+        return _partition.over_explicit_axes(ctx, operands, again, signature)
+    # XLA can split plain JAX unaided, and an exported program cannot call back into Python.
+    opaque = backend is not _backends.load("reference") and not empty
+    if opaque and not exporting and _partition.auto_devices(ctx) > 1:
+        description = repr((jaxinterp.__version__, primitive, signature, op, options, platform))
+        identity = hashlib.sha256(description.encode()).hexdigest()
+        return _partition.over_auto_axes(ctx, operands, again, signature, identity)
+    return mlir.lower_fun(local, multiple_results=False)(ctx, *operands)

@@ -19,14 +19,15 @@ def coefficients(
     samples: Array, order: int, modes: dict[int, Mode], cval: Array | None, options: Options
 ) -> Array:
     """Filters real samples along each axis in `modes`. `cval` broadcasts to them."""
+    samples = _sharding.whole_along(samples, modes)
     for axis, mode in modes.items():
         if mode.padding:
             shape = (*samples.shape[:axis], mode.padding, *samples.shape[axis + 1 :])
-            if mode.boundary == "nearest":
+            if mode.boundary == "nearest" and samples.shape[axis] != 0:
                 ends = [lax.index_in_dim(samples, i, axis) for i in (0, samples.shape[axis] - 1)]
             else:
                 ends = [jnp.zeros((), samples.dtype) if cval is None else cval] * 2
-            before, after = (_sharding.broadcast_like(end, samples, shape) for end in ends)
+            before, after = (_sharding.like(jnp.broadcast_to(end, shape), samples) for end in ends)
             samples = jnp.concatenate([before, samples, after], axis)
     for axis, mode in modes.items():
         samples = _filter(samples, axis, Filter(order, mode.filter_boundary), options)
@@ -65,11 +66,12 @@ def _implementation(
 
 
 def _transpose(
-    cotangent: Array, _: Any, *, signature: Signature, op: Filter, options: Options
+    cotangent: Array, x: Any, *, signature: Signature, op: Filter, options: Options
 ) -> list[Array]:
     swapped = dataclasses.replace(signature, inputs=(signature.result,), result=signature.inputs[0])
     op = dataclasses.replace(op, transposed=not op.transposed)
-    return [_primitive.bind(_filter_p, [cotangent], swapped, op, options)]
+    result = _primitive.bind(_filter_p, [cotangent], swapped, op, options)
+    return [_sharding.as_cotangent(result, x.aval)]
 
 
 _filter_p = _primitive.define("spline_filter", _implementation)

@@ -42,8 +42,7 @@ def bind(
 
 
 def _abstract_eval(*avals: Any, signature: Signature, **_: Any) -> Any:
-    shape = signature.result_shape([aval.shape for aval in avals])
-    return _sharding.result_type(avals, signature, shape)
+    return _sharding.result_type(avals, signature)
 
 
 def _batch(

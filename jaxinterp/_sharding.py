@@ -1,14 +1,64 @@
-"""The types of operands and results that are spread over several devices."""
+"""How a call is split over a mesh, and the types of operands and results that are.
 
-from collections.abc import Sequence
+One rule serves every primitive. A loop label is split over the mesh axes that an operand splits
+it over, partial results are added up along the labels that the result lacks, and core axes are
+whole on every device.
+"""
+
+import dataclasses
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.sharding import PartitionSpec
+from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
 
-from jaxinterp._labelled import Signature
+from jaxinterp._labelled import Axes, Signature
+
+MeshAxes = tuple[Hashable, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Split:
+    """The mesh axes over which each loop label is split."""
+
+    mesh: AbstractMesh
+    by_label: dict[int, MeshAxes]
+
+    @classmethod
+    def granting(cls, mesh: AbstractMesh, wishes: Iterable[tuple[int, MeshAxes]]) -> "Split":
+        """A mesh axis can split only one label, so the first wish for it wins."""
+        by_label: dict[int, MeshAxes] = {}
+        for label, names in wishes:
+            taken = {name for x, own in by_label.items() if x != label for name in own}
+            own = by_label.get(label, ())
+            if label >= 0 and names[: len(own)] == own:
+                by_label[label] = tuple(name for name in names if name not in taken)
+        return cls(mesh, by_label)
+
+    @classmethod
+    def explicit(cls, avals: Sequence[Any], signature: Signature) -> "Split":
+        """The split that the inputs' types ask for. Coordinates follow their grid, and win."""
+        meshes = (aval.sharding.mesh for aval in avals)
+        mesh = next((mesh for mesh in meshes if not mesh.empty), avals[0].sharding.mesh)
+        wishes = [
+            (label, names if isinstance(names, tuple) else (names,))
+            for axes, aval in reversed(list(zip(signature.inputs, avals, strict=True)))
+            for label, names in zip(axes, _partitions(aval), strict=True)
+            if names is not None
+        ]
+        return cls.granting(mesh, wishes)
+
+    def sharding(self, axes: Axes) -> NamedSharding:
+        spec = PartitionSpec(*(self.by_label.get(label) or None for label in axes))
+        return NamedSharding(self.mesh, spec)
+
+    def over(self, labels: Axes) -> MeshAxes:
+        return tuple(name for label in labels for name in self.by_label.get(label, ()))
+
+    def without(self, labels: Axes) -> "Split":
+        return Split(self.mesh, self.by_label | dict.fromkeys(labels, ()))
 
 
 def vary_together(arrays: Sequence[Array]) -> list[Array]:
@@ -19,22 +69,48 @@ def vary_together(arrays: Sequence[Array]) -> list[Array]:
     varying = [jax.typeof(x).manual_axis_type.varying for x in arrays]
     union = frozenset().union(*varying)
     return [
-        x if own == union else lax.pcast(x, tuple(sorted(union - own)), to="varying")
+        x if own == union else lax.pcast(x, tuple(sorted(union - own, key=str)), to="varying")
         for x, own in zip(arrays, varying, strict=True)
     ]
 
 
-def result_type(avals: Sequence[Any], signature: Signature, shape: tuple[int, ...]) -> Any:
+def result_type(avals: Sequence[Any], signature: Signature) -> Any:
     """The result's abstract value."""
-    sharding = avals[0].sharding.update(spec=PartitionSpec(*[None] * len(shape)))
-    return avals[0].update(shape=shape, dtype=signature.dtype, weak_type=False, sharding=sharding)
+    return avals[0].update(
+        shape=signature.result_shape([aval.shape for aval in avals]),
+        dtype=signature.dtype,
+        weak_type=False,
+        sharding=Split.explicit(avals, signature).sharding(signature.result),
+    )
 
 
 def as_cotangent(array: Array, aval: Any) -> Array:
-    """Broadcasts and casts an array to be the cotangent of `aval`."""
-    return jnp.broadcast_to(array.astype(aval.dtype), aval.shape)
+    """Broadcasts, casts and reshards an array to be the cotangent of `aval`."""
+    array = jnp.broadcast_to(array.astype(aval.dtype), aval.shape)
+    return reshard(array, aval.to_ct_aval().sharding)
 
 
-def broadcast_like(array: Array, like: Array, shape: tuple[int, ...]) -> Array:
-    """Broadcasts an array to `shape`, sharded as `like` is."""
-    return jnp.broadcast_to(array, shape)
+def like(array: Array, model: Array) -> Array:
+    """The array, sharded as `model` is."""
+    return reshard(array, jax.typeof(model).sharding)
+
+
+def whole_along(array: Array, axes: Collection[int]) -> Array:
+    """The array, with these axes in one piece so that they can be sliced."""
+    aval = jax.typeof(array)
+    partitions = [None if i in axes else names for i, names in enumerate(_partitions(aval))]
+    return reshard(
+        array, aval.sharding.update(spec=aval.sharding.spec.update(partitions=partitions))
+    )
+
+
+def reshard(array: Array, sharding: NamedSharding) -> Array:
+    """`jax.reshard`, where there are explicit axes and something to change."""
+    own = jax.typeof(array).sharding
+    if own.spec == sharding.spec or not (own.mesh.explicit_axes or sharding.mesh.explicit_axes):
+        return array
+    return jax.reshard(array, own.update(spec=sharding.spec) if sharding.mesh.empty else sharding)
+
+
+def _partitions(aval: Any) -> tuple[Any, ...]:
+    return aval.sharding.spec.partitions
