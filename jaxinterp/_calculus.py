@@ -20,6 +20,12 @@ from jaxinterp._stencil import Term
 
 def solve(form: Form, options: Options) -> Array:
     """The form's unknown."""
+    result = _solve(form, options)
+    # XLA drops the product. checkify looks for NaN after it, as after no primitive of ours.
+    return result * 1 if form.dtype.kind == "f" else result
+
+
+def _solve(form: Form, options: Options) -> Array:
     primitive = _PRIMITIVES[form.kind]
     return _primitive.bind(primitive, form.arrays, form.signature, form.skeleton, options)
 
@@ -40,10 +46,10 @@ def _jvp(
         if type(tangent) is not ad.Zero
     }
     coords = {operand for factor in form.factors for operand in factor.coords}
-    parts = [solve(form.replace(x, dx), options) for x, dx in moved.items() if x not in coords]
+    parts = [_solve(form.replace(x, dx), options) for x, dx in moved.items() if x not in coords]
     for factor in form.factors:
         parts.extend(_move_points(form, factor, moved, options))
-    result = solve(form, options)
+    result = _solve(form, options)
     if not parts:
         return result, ad.Zero(jax.typeof(result).to_tangent_aval())
     return result, functools.reduce(operator.add, parts)
@@ -72,7 +78,7 @@ def _move_points(
     def with_direction(direction: Operand) -> Array:
         raised = dataclasses.replace(stencil, terms=tuple(sources))
         new = dataclasses.replace(factor, direction=direction, stencil=raised)
-        return solve(form.replace(factor, new), options)
+        return _solve(form.replace(factor, new), options)
 
     def speed(d: int, axes: Axes) -> Array:
         return velocity[d].aligned(axes).astype(form.dtype)
@@ -126,7 +132,7 @@ def _transpose(
     kept = tuple(label for label in linear.axes if label < 0 or label in elsewhere)
     is_grid = any(linear is factor.grid for factor in form.factors)
     extra = () if is_grid else tuple(x for x in form.point_labels if x not in linear.axes)
-    result = solve(form.replace(linear, Operand(extra + kept)), options)
+    result = _solve(form.replace(linear, Operand(extra + kept)), options)
     result = Operand(kept, result.sum(range(len(extra))) if extra else result).aligned(linear.axes)
     return [
         _sharding.as_cotangent(result, x.aval) if ad.is_undefined_primal(x) else None

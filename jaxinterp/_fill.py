@@ -9,9 +9,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.custom_derivatives import SymbolicZero
+from jax.interpreters import ad
 
-from jaxinterp import _stencil
+from jaxinterp import _primitive, _stencil
+from jaxinterp._axes import label, point_axes
+from jaxinterp._backends import Backend, Options
+from jaxinterp._labelled import Operand, Signature
 from jaxinterp._stencil import Stencil, Term
 
 
@@ -27,30 +30,52 @@ def missing(rows: Sequence[Array], stencil: Stencil, exact: bool) -> Array:
     return any_outside | any_lost if exact else any_outside & ~any_lost
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(2, 3))
 def fill(cval: Array, rows: Sequence[Array], stencil: Stencil, term: Term) -> Array:
     """A derivative of the fill. It selects, so a NaN `cval` stays out where it has no weight."""
-    weight = _weight_outside(rows, stencil, term, cval.dtype)
+    shape = jnp.broadcast_shapes(cval.shape, *(row.shape for row in rows))
+    axes = point_axes(shape)
+    operands = [label(x, axes, shape) for x in (cval, *rows)]
+    signature = Signature(tuple(x.axes for x in operands), axes, (), cval.dtype)
+    arrays = [x.array for x in operands]
+    return _primitive.bind(_fill_p, arrays, signature, (stencil, term), Options("reference", True))
+
+
+def _aligned(arrays: Sequence[Any], signature: Signature) -> list[Any]:
+    return [
+        x if type(x) is ad.Zero else Operand(axes, x).aligned(signature.result)
+        for axes, x in zip(signature.inputs, arrays, strict=True)
+    ]
+
+
+def _implementation(
+    _: Backend, arrays: Sequence[Array], signature: Signature, op: tuple[Stencil, Term], __: Options
+) -> Array:
+    cval, *rows = _aligned(arrays, signature)
+    weight = _weight_outside(rows, *op, cval.dtype)
     return jnp.where(weight == 0, 0, cval) * weight
 
 
-def _fill_jvp(
-    stencil: Stencil, term: Term, primals: tuple[Any, ...], tangents: tuple[Any, ...]
+def _jvp(
+    primals: Sequence[Array], tangents: Sequence[Any], *, signature: Signature, op: Any, **_: Any
 ) -> tuple[Array, Array]:
-    (cval, rows), (cval_tangent, velocities) = primals, tangents
+    cval, *rows = _aligned(primals, signature)
+    cval_tangent, *velocities = _aligned(tangents, signature)
+    stencil, term = op
     result = fill(cval, rows, stencil, term)
     tangent = jnp.zeros_like(result)
-    if type(cval_tangent) is not SymbolicZero:
+    if type(cval_tangent) is not ad.Zero:
         weight = fill(jnp.ones_like(cval), rows, stencil, term)
         tangent += cval_tangent * jnp.where(jnp.isnan(weight), 0, weight)
     for axis, velocity in enumerate(velocities):
         raised = stencil.raised(term, axis)
-        if raised and type(velocity) is not SymbolicZero and velocity.dtype != jax.dtypes.float0:
+        if raised and type(velocity) is not ad.Zero and velocity.dtype != jax.dtypes.float0:
             tangent += fill(cval, rows, stencil, raised) * velocity.astype(cval.dtype)
     return result, tangent
 
 
-fill.defjvp(_fill_jvp, symbolic_zeros=True)
+# Not a `custom_jvp`, which `jet` cannot trace.
+_fill_p = _primitive.define("fill", _implementation)
+ad.primitive_jvps[_fill_p] = _jvp
 
 
 def _weight_outside(rows: Sequence[Array], stencil: Stencil, term: Term, dtype: np.dtype) -> Array:

@@ -42,8 +42,8 @@ class Points:
     def parse(cls, coordinates: Any, rank: int, traced: bool) -> "Points":
         if isinstance(coordinates, list | tuple):
             coordinates = tuple(jnp.asarray(x) for x in coordinates)
-        elif (coordinates := jnp.asarray(coordinates)).ndim == 0:
-            raise TypeError("coordinates must hold one array for each axis, not be a scalar")
+        elif coordinates is None or (coordinates := jnp.asarray(coordinates)).ndim == 0:
+            raise TypeError("coordinates must hold one array for each axis, not a single value")
         if len(coordinates) != rank:
             raise ValueError(
                 f"coordinates must be a sequence of length {rank}, one for each interpolated "
@@ -125,7 +125,8 @@ def _is_beyond(x: Array, size: int) -> Array:
 def _wrap_as_scipy(x: Array, size: int) -> Array:
     period = jnp.asarray(jax.core.max_dim(size - 1, 1), x.dtype)
     remainder = lax.rem(x, period)
-    return jnp.where(x < 0, remainder + period, jnp.where(x > period, remainder, x))
+    raised = jnp.where(remainder > 0, remainder, remainder + period)  # under `jet`, rem is floored
+    return jnp.where(x < 0, raised, jnp.where(x > period, remainder, x))
 
 
 def _check_extents(extents: Sequence[Extent], points: tuple[int, ...]) -> None:

@@ -90,9 +90,12 @@ def _jet(
     def derivative(f: Callable[[Array], Array]) -> Callable[[Array], Array]:
         return lambda t: jax.jvp(f, (t,), (jnp.ones_like(t),))[1]
 
+    result = primitive.bind(*primals, **params)
+    if not jnp.issubdtype(result.dtype, jnp.floating):
+        return result, [jnp.zeros_like(result)] * len(series[0])
     f: Callable[[Array], Array] = along
     terms = []
     for k in range(1, len(series[0]) + 1):
         f = derivative(f)
         terms.append(f(jnp.float32(0)) / math.factorial(k))
-    return primitive.bind(*primals, **params), terms
+    return result, terms

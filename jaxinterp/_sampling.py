@@ -94,8 +94,6 @@ def _sample_real(
     factor = how.factor(grid, how.spatial_shape(grid), points, points.shape)
     axes = how.value_axes(points.shape)
     result = solve(Form(Operand(axes), (factor,), dtype), options)
-    if not exact:
-        result = result * 1  # XLA drops this, but checkify looks for NaN after it
 
     shape = how.unpadded(factor.stencil.shape)
     fill = how.along_channels(jnp.asarray(0 if cval is None else cval, dtype), result.ndim)
