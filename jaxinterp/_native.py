@@ -1,0 +1,124 @@
+"""The native backend: plans for the C++ kernels, which `kernels/cpu/call.cc` reads."""
+
+import math
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxinterp import _backends, _layout, _library, _reference
+from jaxinterp._backends import Options
+from jaxinterp._form import Factor, Form
+from jaxinterp._labelled import STACK, Operand
+from jaxinterp._layout import Layout
+from jaxinterp._spline_filter import Filter
+from jaxinterp._stencil import BOUNDARIES, Extent
+
+_KINDS = ("gather", "scatter", "contract")
+
+# A grid is sparsely sampled if it has this many cells for each tap. Copying it would then cost
+# more than reading the taps one by one.
+_SPARSE = 4
+# The kernels pack a product's grids, with 32-bit offsets and up to 16 channels a cell.
+_MAX_PRODUCT_CELLS = 2**27 - 1
+
+
+def unavailable(platform: str | None) -> str | None:
+    return _library.problem() if platform == "cpu" else "it runs on CPUs only"
+
+
+def solve(form: Form, options: Options) -> Array:
+    if not _backends.kernels_serve(form, options):
+        return _reference.solve(form, options)
+    if len(form.factors) > 1 and not _worth_fusing(form):
+        return _layout.unfused(form, lambda part: solve(part, options))
+
+    # The kernels copy integers of a float's size. Narrower ones fit a float32 exactly.
+    dtype = form.dtype if form.dtype.itemsize >= 4 else np.dtype(np.float32)
+    for factor in form.factors:
+        grid = factor.grid
+        if grid.known is not None and not _read_as_stored(form, factor):
+            form = form.replace(grid, Operand(grid.axes, grid.array.astype(dtype)))
+    layout = Layout.of(form)
+    plan, constants = _plan(layout)
+    result = _call(form.kind, layout.form.arrays, layout.result_shape, dtype, plan, constants)
+    return result.astype(form.dtype)
+
+
+def _is_sparse(form: Form, factor: Factor) -> bool:
+    sizes = form.signature.sizes([x.shape for x in form.arrays])
+    points = math.prod(sizes[x] for x in form.point_labels if x not in factor.grid.axes)
+    taps = points * factor.stencil.rule.taps ** len(factor.stencil.extents)
+    return math.prod(factor.stencil.shape) > _SPARSE * taps
+
+
+def _read_as_stored(form: Form, factor: Factor) -> bool:
+    """Whether the kernels widen the grid tap by tap, which is slow but copies nothing."""
+    dtype = factor.grid.array.dtype
+    return (
+        dtype.kind in "biuf" and dtype.isbuiltin == 1 or dtype.name == "bfloat16"
+    ) and _is_sparse(form, factor)
+
+
+def _worth_fusing(form: Form) -> bool:
+    return _layout.fusable(form) and not any(
+        _is_sparse(form, factor) or math.prod(factor.stencil.shape) >= _MAX_PRODUCT_CELLS
+        for factor in form.factors
+    )
+
+
+def _plan(layout: Layout) -> tuple[list[int], list[float]]:
+    form = layout.form
+    nests = (layout.batch, layout.points, layout.channels)
+    buffers = [x for x in form.operands if x.known is not None] + [form.unknown]
+
+    def operand(x: Operand, offset: int = 0) -> list[int]:
+        return [buffers.index(x), offset, *(loop.strides[x] for nest in nests for loop in nest)]
+
+    plan, constants = [_KINDS.index(form.kind)], []
+    for nest in nests:
+        plan += [len(nest), *(loop.size for loop in nest)]
+    plan += [*operand(form.values), len(form.factors)]
+    for factor in (form.subject, *form.cofactors):
+        rule, extents, terms = factor.stencil.rule, factor.stencil.extents, factor.stencil.terms
+        plan += [len(extents), rule.taps, factor.direction is not None, len(terms)]
+        plan += [derivative for term in terms for derivative in term]
+        for derivative in range(max(map(max, terms)) + 1):
+            constants += rule.table(derivative).ravel().tolist()
+        constants.append(np.nan if form.dtype.kind == "f" else 0)
+        axes = zip(extents, layout.spatial_strides(factor), layout.components(factor), strict=True)
+        for extent, stride, component in axes:
+            plan += [*_extent(extent), stride, *operand(*component)]
+        plan += operand(factor.grid)
+        if factor.direction:
+            plan += [layout.strides[factor.direction][STACK], *operand(factor.direction)]
+    return plan, constants
+
+
+def spline_filter(array: Array, axis: int, op: Filter) -> Array:
+    plan = [
+        math.prod(array.shape[:axis]),
+        math.prod(array.shape[axis + 1 :]),
+        *_extent(Extent(array.shape[axis], op.boundary)),
+        op.reach(array.dtype),
+        op.transposed and op.boundary == "mirror",
+        len(op.poles),
+    ]
+    return _call("spline_filter", [array], array.shape, array.dtype, plan, op.poles.tolist())
+
+
+def _extent(extent: Extent) -> list[int]:
+    return [extent.size, extent.origin, BOUNDARIES.index(extent.boundary)]
+
+
+def _call(
+    kind: str,
+    arrays: Sequence[Array],
+    shape: tuple[int, ...],
+    dtype: np.dtype,
+    plan: Sequence[int],
+    constants: Sequence[float],
+) -> Array:
+    call = jax.ffi.ffi_call(_library.target(kind), jax.ShapeDtypeStruct(shape, dtype))
+    return call(*arrays, plan=np.array(plan, np.int64), constants=np.array(constants, np.float64))

@@ -1,0 +1,181 @@
+// The taps of one vector of points: their offsets and their weights.
+#pragma once
+
+#include "leaves.h"
+#include "simd/boundary.h"
+#include "simd/vec.h"
+
+namespace jaxinterp::JAXINTERP_ISA {
+
+constexpr int power(int base, int exponent) {
+  return exponent ? base * power(base, exponent - 1) : 1;
+}
+
+// Calls f(dims, taps) with constants. Only the common rules are unrolled; for the rest taps is 0.
+template <typename T, typename F>
+JAXINTERP_INLINE void specialise(const Stencil<T>& stencil, F f) {
+  specialise<1, 2, 3>(stencil.dims, [&](auto dims) JAXINTERP_LAMBDA {
+    specialise<1, 2, 4, 0>(stencil.taps, [&](auto taps) JAXINTERP_LAMBDA { f(dims, taps); });
+  });
+}
+
+// Taps are numbered with the last axis running fastest.
+template <typename T, int kDims, int kTaps, typename Offset = int32_t>
+class Footprint {
+ public:
+  using V = Vec<T>;
+  using I = Indices<T>;
+  using Offsets = Vec<Offset, kLanes<T>>;
+  static constexpr int kAxisCapacity = kTaps ? kTaps : kMaxTaps;
+  static constexpr int kCapacity = power(kAxisCapacity, kDims);
+
+  JAXINTERP_INLINE Footprint(const Stencil<T>& stencil, const Spots<T>& spots, const Window& window)
+      : stencil_(stencil), spots_(spots), window_(window), taps_(stencil.taps) {
+    steps_[0] = 0;
+    expand(steps_, [&](int d, int j, Offset step) { return step + j * stride(d); });
+  }
+
+  JAXINTERP_INLINE int taps() const { return kTaps ? kTaps : taps_; }
+  JAXINTERP_INLINE int total() const { return power(taps(), kDims); }
+
+  // How far a tap lies from the first, for an interior point.
+  JAXINTERP_INLINE Offset step(int tap) const { return steps_[tap]; }
+
+  // Whether no point of the vector at `i` needs a boundary rule. If so, gives the first taps.
+  JAXINTERP_INLINE bool interior(int i, Offsets& first) const {
+    using U = Vec<uint32_t, kLanes<T>>;
+    I index[kDims], outside{};
+    JAXINTERP_UNROLL
+    for (int d = 0; d < kDims; ++d) {
+      index[d] = I(U(start(d, i)) - uint32_t(window_.low[d]));
+      outside |= beyond(index[d], window_.size[d] - taps() + 1);
+    }
+    if (any_negative(outside)) return false;
+    first = base(i);
+    JAXINTERP_UNROLL
+    for (int d = 0; d < kDims; ++d) first += convert<Offset>(index[d]) * stride(d);
+    return true;
+  }
+
+  // Every tap's offset, negative outside.
+  JAXINTERP_INLINE void offsets(int i, Offsets* result) const {
+    Offsets along[kDims][kAxisCapacity];
+    JAXINTERP_UNROLL
+    for (int d = 0; d < kDims; ++d) {
+      I nodes[kAxisCapacity];
+      fold(start(d, i), stencil_.extents[d], taps(), nodes);
+      for (int j = 0; j < taps(); ++j) {
+        const I index = max(nodes[j], splat<I>(-1)) - window_.low[d];
+        const I outside = beyond(index, window_.size[d]) >> 31;
+        along[d][j] = convert<Offset>(index & ~outside) * stride(d) | convert<Offset>(outside);
+      }
+    }
+    result[0] = base(i);
+    expand(result, [&](int d, int j, Offsets sum) JAXINTERP_LAMBDA {
+      return (sum | along[d][j]) < 0 ? splat<Offsets>(-1) : sum + along[d][j];
+    });
+  }
+
+  // One term's weights, times `scale`. NaN at a lost point.
+  JAXINTERP_INLINE void weights(int i, int term, V scale, V* result) const {
+    V along[kDims][kAxisCapacity];
+    JAXINTERP_UNROLL
+    for (int d = 0; d < kDims; ++d) {
+      const V t = load<V>(spots_.fraction[d] + i);
+      const int derivative = stencil_.derivatives[term][d];
+      for (int j = 0; j < taps(); ++j) {
+        const T* coefficients = stencil_.weights[derivative][j];
+        V weight = splat<V>(coefficients[taps() - 1]);
+        for (int p = taps() - 2; p >= 0; --p) weight = weight * t + coefficients[p];
+        along[d][j] = taps() == 1 ? t * 0 + weight : weight;
+      }
+      if (derivative) {
+        const I level = flat(start(d, i), stencil_.extents[d], taps());
+        for (int j = 0; j < taps(); ++j) along[d][j] = if_negative(level, t * 0, along[d][j]);
+      }
+    }
+    result[0] = scale;
+    expand(result, [&](int d, int j, V weight) JAXINTERP_LAMBDA { return weight * along[d][j]; });
+  }
+
+  // The weights of all terms, summed along the direction if there is one.
+  JAXINTERP_INLINE void weights(int i, V* result) const {
+    weights(i, 0, stencil_.directed ? load<V>(spots_.direction[0] + i) : splat<V>(1), result);
+    for (int term = 1; term < stencil_.terms; ++term) {
+      V more[kCapacity];
+      weights(i, term, load<V>(spots_.direction[term] + i), more);
+      for (int tap = 0; tap < total(); ++tap) result[tap] += more[tap];
+    }
+  }
+
+ private:
+  JAXINTERP_INLINE I start(int d, int i) const { return load<I>(spots_.start[d] + i); }
+  JAXINTERP_INLINE Offset stride(int d) const { return Offset(window_.stride[d]); }
+  JAXINTERP_INLINE Offsets base(int i) const {
+    return spots_.based ? convert<Offset>(load<I>(spots_.base + i)) : Offsets{};
+  }
+
+  // Grows one entry into one for each tap, an axis at a time.
+  template <typename E, typename F>
+  JAXINTERP_INLINE void expand(E* entries, F next) const {
+    JAXINTERP_UNROLL
+    for (int d = 0; d < kDims; ++d) {
+      for (int k = power(taps(), d) - 1; k >= 0; --k) {
+        const E entry = entries[k];
+        for (int j = 0; j < taps(); ++j) entries[k * taps() + j] = next(d, j, entry);
+      }
+    }
+  }
+
+  const Stencil<T>& stencil_;
+  const Spots<T>& spots_;
+  const Window window_;
+  const int taps_;
+  Offset steps_[kCapacity];
+};
+
+template <typename T, int kDims, int kTaps>
+void tabulate_block(const Stencil<T>& stencil, const Spots<T>& spots, const Window& window,
+                    int term, int width, Table<T>& table) {
+  using Taps = Footprint<T, kDims, kTaps>;
+  using I = Indices<T>;
+  const Taps footprint(stencil, spots, window);
+  const int count = spots.count, total = footprint.total();
+  const int pitch = (count + kMaxLanes - 1) / kMaxLanes * kMaxLanes;
+  bool any_outside = false;
+  for (int i = 0; i < count; i += kLanes<T>) {
+    Vec<T> weights[Taps::kCapacity];
+    if (term < 0) {
+      footprint.weights(i, weights);
+    } else {
+      footprint.weights(i, term, splat<Vec<T>>(1), weights);
+    }
+    for (int tap = 0; tap < total; ++tap) store(table.weight + tap * pitch + i, weights[tap]);
+
+    if (I first; footprint.interior(i, first)) {
+      for (int tap = 0; tap < total; ++tap) {
+        store(table.offset + tap * pitch + i, first + footprint.step(tap));
+      }
+      continue;
+    }
+    I offsets[Taps::kCapacity], outside{};
+    footprint.offsets(i, offsets);
+    for (int tap = 0; tap < total; ++tap) {
+      const I spare = (~(iota<I>() * total + tap) | -kSpareCells) * width;
+      store(table.offset + tap * pitch + i, offsets[tap] < 0 ? spare : offsets[tap]);
+      outside |= offsets[tap];
+    }
+    any_outside |= any_negative(outside);
+  }
+  table.taps = total, table.pitch = pitch, table.count = count, table.any_outside = any_outside;
+}
+
+template <typename T>
+void tabulate(const Stencil<T>& stencil, const Spots<T>& spots, const Window& window, int term,
+              int width, Table<T>& table) {
+  specialise(stencil, [&](auto dims, auto taps) JAXINTERP_LAMBDA {
+    tabulate_block<T, dims, taps>(stencil, spots, window, term, width, table);
+  });
+}
+
+}  // namespace jaxinterp::JAXINTERP_ISA

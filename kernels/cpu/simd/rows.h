@@ -1,0 +1,211 @@
+// Rows: the channels of each point side by side. Moving them to and from other layouts.
+#pragma once
+
+#include "leaves.h"
+#include "simd/vec.h"
+
+namespace jaxinterp::JAXINTERP_ISA {
+
+// Calls `f` with the lanes of the vectors that make up a row of this width.
+template <typename T, typename F>
+JAXINTERP_INLINE void specialise_width(int width, F f) {
+  constexpr int kNarrowest = 16 / sizeof(T);
+  constexpr int kMiddle = kLanes<T> > kNarrowest ? 2 * kNarrowest : kNarrowest;
+  specialise<kNarrowest, kMiddle, kLanes<T>>(width, f);
+}
+
+// Writes the first `count` lanes, or all if there are fewer.
+template <typename V>
+JAXINTERP_INLINE void write(Lane<V>* to, V v, int64_t count, Store how) {
+  if (count < kLanesOf<V>) {
+    store_first(to, how == Store::kAdd ? v + load_first<V>(to, count) : v, count);
+  } else if (how == Store::kStream) {
+    stream(to, v);
+  } else {
+    store(to, how == Store::kAdd ? v + load<V>(to) : v);
+  }
+}
+
+// Hardware prefetchers lose track of dozens of planes, so ask for each this far ahead.
+constexpr int kPlanePrefetchBytes = 512;
+
+template <typename T, int N>
+void load_planes(const T* array, const Channels from, int64_t count, int width, T* rows) {
+  using V = Vec<T>;
+  const int gap = N == kLanes<T> ? width : kLanes<T>;  // between interleaved vectors
+  for (int first = 0; first < width; first += N) {
+    const int channels = from.count - first;
+    const int64_t* offsets = from.offsets + first;
+    int64_t i = 0;
+    for (; i + kLanes<T> <= count; i += kLanes<T>) {
+      V v[N];
+      JAXINTERP_UNROLL
+      for (int c = 0; c < N; ++c) {
+        v[c] = V{};
+        if (c >= channels) continue;
+        v[c] = load<V>(array + offsets[c] + i);
+        __builtin_prefetch(reinterpret_cast<const char*>(array + offsets[c] + i) +
+                           kPlanePrefetchBytes);
+      }
+      interleave<N>(v);
+      JAXINTERP_UNROLL
+      for (int k = 0; k < N; ++k) store(rows + i * width + first + k * gap, v[k]);
+    }
+    if (i == count) continue;
+    const int rest = count - i;
+    V v[N];
+    JAXINTERP_UNROLL
+    for (int c = 0; c < N; ++c) {
+      v[c] = c < channels ? load_first<V>(array + offsets[c] + i, rest) : V{};
+    }
+    interleave<N>(v);
+    JAXINTERP_UNROLL
+    for (int k = 0; k < N; ++k) {
+      const int filled = rest * N - k * kLanes<T>;
+      if (filled > 0) write(rows + i * width + first + k * gap, v[k], filled, Store::kSet);
+    }
+  }
+}
+
+template <typename T, int N, Store kHow>
+void store_planes(const T* rows, int64_t count, int width, T* array, const Channels to) {
+  using V = Vec<T>;
+  const int gap = N == kLanes<T> ? width : kLanes<T>;
+  for (int first = 0; first < to.count; first += N) {
+    const int channels = to.count - first;
+    const int64_t* offsets = to.offsets + first;
+    auto move = [&](int64_t i, int64_t points) JAXINTERP_LAMBDA {
+      V v[N];
+      JAXINTERP_UNROLL
+      for (int k = 0; k < N; ++k) {
+        const int64_t filled = min<int64_t>(points * N - k * kLanes<T>, kLanes<T>);
+        const T* from = rows + i * width + first + k * gap;
+        v[k] = filled == kLanes<T> ? load<V>(from) : filled > 0 ? load_first<V>(from, filled) : V{};
+      }
+      deinterleave<N>(v);
+      JAXINTERP_UNROLL
+      for (int c = 0; c < N; ++c) {
+        if (c < channels) write(array + offsets[c] + i, v[c], points, kHow);
+      }
+    };
+    int64_t i = 0;
+    for (; i + kLanes<T> <= count; i += kLanes<T>) move(i, kLanes<T>);
+    if (i < count) move(i, count - i);
+  }
+}
+
+template <typename T, int N>
+void load_any(const T* array, const Channels from, int64_t count, int width, T* rows) {
+  using V = Vec<T, N>;
+  bool shared = true;  // one value for all channels, as when they are summed
+  for (int c = 0; c < from.count; ++c) shared &= from.offsets[c] == 0;
+  if (from.step == 1 && !shared) return load_planes<T, N>(array, from, count, width, rows);
+  for (int64_t i = 0; i < count; ++i, array += from.step, rows += width) {
+    for (int first = 0; first < width; first += N) {
+      const int channels = max(min(from.count - first, N), 0);
+      V v{};
+      if (from.adjacent) {
+        v = channels == N ? load<V>(array + first) : load_first<V>(array + first, channels);
+      } else if (shared) {
+        v = iota<V>() < T(channels) ? splat<V>(*array) : v;
+      } else {
+        for (int c = 0; c < channels; ++c) v[c] = array[from.offsets[first + c]];
+      }
+      store(rows + first, v);
+    }
+  }
+}
+
+template <typename T, int N>
+void store_any(const T* rows, int64_t count, int width, T* array, const Channels to, Store how) {
+  if (to.step == 1) {
+    return specialise<0, 1, 2>(int(how), [&](auto constant) JAXINTERP_LAMBDA {
+      store_planes<T, N, Store(int{constant})>(rows, count, width, array, to);
+    });
+  }
+  // In a dense array a row may spill into the next point's place, which is written later.
+  const bool dense = to.adjacent && to.step == to.count && how != Store::kAdd;
+  for (int64_t i = 0; i < count; ++i, array += to.step, rows += width) {
+    if (to.adjacent) {
+      const int64_t room = dense ? (count - i) * to.count : to.count;
+      for (int first = 0; first < to.count; first += N) {
+        write(array + first, load<Vec<T, N>>(rows + first), room - first,
+              to.count % N && how == Store::kStream ? Store::kSet : how);
+      }
+      continue;
+    }
+    for (int c = 0; c < to.count; ++c) {
+      T& element = array[to.offsets[c]];
+      element = how == Store::kAdd ? element + rows[c] : rows[c];
+    }
+  }
+}
+
+template <typename T>
+void load_rows(const T* array, const Channels& from, int64_t count, int width, T* rows) {
+  if (width == 1) {
+    const int64_t step = from.step;
+    for (int64_t i = 0; i < count; ++i) rows[i] = array[i * step];
+    return;
+  }
+  specialise_width<T>(width, [&](auto n) { load_any<T, n>(array, from, count, width, rows); });
+}
+
+template <typename T>
+void store_rows(const T* rows, int64_t count, int width, T* array, const Channels& to, Store how) {
+  if (width == 1) {
+    const int64_t step = to.step;
+    for (int64_t i = 0; i < count; ++i) {
+      array[i * step] = how == Store::kAdd ? array[i * step] + rows[i] : rows[i];
+    }
+    return;
+  }
+  specialise_width<T>(width, [&](auto n) { store_any<T, n>(rows, count, width, array, to, how); });
+}
+
+// Reads and writes up to the end of the last vector of points.
+template <typename T>
+void sum_rows(const T* rows, int count, int channels, int width, T* sums) {
+  using V = Vec<T>;
+  specialise_width<T>(width, [&](auto n) {
+    constexpr int N = n;
+    // Spare channels hold zero times a weight, which is NaN where the weight is infinite.
+    const auto used = iota<Mask<V>>() % N < channels - (width - N);
+    const int gap = N == kLanes<T> ? width : kLanes<T>;
+    for (int i = 0; i < count; i += kLanes<T>) {
+      V v[N];
+      JAXINTERP_UNROLL
+      for (int k = 0; k < N; ++k) {
+        const T* row = rows + i * width + k * gap;
+        v[k] = used ? load<V>(row + width - N) : V{};
+        for (int first = 0; first < width - N; first += N) v[k] += load<V>(row + first);
+      }
+      JAXINTERP_UNROLL
+      for (int half = N / 2; half > 0; half /= 2) {
+        JAXINTERP_UNROLL
+        for (int k = 0; k < half; ++k) {
+          deinterleave<2>(v + 2 * k);
+          v[k] = v[2 * k] + v[2 * k + 1];
+        }
+      }
+      store(sums + i, load<V>(sums + i) + v[0]);
+    }
+  });
+}
+
+template <typename T>
+void filter_rows(T* rows, int64_t count, int width, T pole) {
+  specialise_width<T>(width, [&](auto n) {
+    using V = Vec<T, n>;
+    const T gain = (1 - pole) * (1 - pole);
+    for (T* row = rows + width; row < rows + count * width; row += n) {
+      store(row, load<V>(row) + pole * load<V>(row - width));
+    }
+    for (T* row = rows + (count - 1) * width; row > rows;) {
+      row -= n;
+      store(row, gain * load<V>(row) + pole * load<V>(row + width));
+    }
+  });
+}
+
+}  // namespace jaxinterp::JAXINTERP_ISA

@@ -1,0 +1,315 @@
+// Vectors, on GCC's and Clang's vector extensions. All intrinsics are in this file.
+#pragma once
+
+#include <cstdint>
+#include <utility>  // for index_sequence, which has no code
+
+#if defined(__SSE2__)
+#include <immintrin.h>
+#endif
+
+#define JAXINTERP_INLINE inline __attribute__((always_inline))
+#define JAXINTERP_LAMBDA __attribute__((always_inline))
+#define JAXINTERP_UNROLL _Pragma("GCC unroll 16")
+
+namespace jaxinterp::JAXINTERP_ISA {
+
+#if defined(__AVX512F__)
+constexpr int kVectorBytes = 64;
+#elif defined(__AVX2__)
+constexpr int kVectorBytes = 32;
+#else
+constexpr int kVectorBytes = 16;
+#endif
+
+template <typename T>
+constexpr int kLanes = kVectorBytes / sizeof(T);
+
+template <typename T, int N>
+struct VecOf {
+  typedef T Type __attribute__((vector_size(N * sizeof(T))));
+};
+template <typename T, int N = kLanes<T>>
+using Vec = typename VecOf<T, N>::Type;
+
+// One index for each lane of Vec<T>.
+template <typename T>
+using Indices = Vec<int32_t, kLanes<T>>;
+
+template <typename V>
+using Lane = std::decay_t<decltype(V{}[0])>;
+template <typename V>
+constexpr int kLanesOf = sizeof(V) / sizeof(Lane<V>);
+
+template <typename T>
+JAXINTERP_INLINE T min(T a, T b) {
+  return a < b ? a : b;
+}
+template <typename T>
+JAXINTERP_INLINE T max(T a, T b) {
+  return a > b ? a : b;
+}
+
+template <typename V>
+JAXINTERP_INLINE V splat(Lane<V> x) {
+  return x - V{};  // unlike adding zero, exact for -0, so it compiles to a broadcast
+}
+
+template <typename V>
+JAXINTERP_INLINE V load(const Lane<V>* from) {
+  V v;
+  __builtin_memcpy(&v, from, sizeof(v));
+  return v;
+}
+
+template <typename V>
+JAXINTERP_INLINE void store(Lane<V>* to, V v) {
+  typedef V Unaligned __attribute__((aligned(sizeof(Lane<V>))));
+  *reinterpret_cast<Unaligned*>(to) = v;
+}
+
+template <typename To, typename V>
+JAXINTERP_INLINE Vec<To, kLanesOf<V>> convert(V v) {
+  return __builtin_convertvector(v, Vec<To, kLanesOf<V>>);
+}
+
+// The integer vector that comparing two V gives.
+template <typename V>
+using Mask = decltype(V{} < V{});
+
+template <typename V, size_t... I>
+JAXINTERP_INLINE V iota(std::index_sequence<I...>) {
+  return V{Lane<V>(I)...};
+}
+template <typename V>
+JAXINTERP_INLINE V iota() {
+  return iota<V>(std::make_index_sequence<kLanesOf<V>>());
+}
+
+// `a` where `sign`, which may have narrower lanes, is negative, and `b` elsewhere.
+template <typename S, typename V>
+JAXINTERP_INLINE V if_negative(S sign, V a, V b) {
+  return __builtin_convertvector(sign, Mask<V>) < 0 ? a : b;
+}
+
+template <typename V>
+JAXINTERP_INLINE bool any_negative(V v) {
+  [[maybe_unused]] constexpr bool kWords = sizeof(Lane<V>) == 4;
+#if defined(__AVX512F__)
+  if constexpr (kWords && sizeof(V) == 64) return _mm512_movepi32_mask(__m512i(v));
+#endif
+#if defined(__AVX2__)
+  if constexpr (kWords && sizeof(V) == 32) return _mm256_movemask_ps(__m256(v));
+#endif
+#if defined(__SSE2__)
+  if constexpr (kWords && sizeof(V) == 16) return _mm_movemask_ps(__m128(v));
+#endif
+  Lane<V> bits = 0;
+  for (int i = 0; i < kLanesOf<V>; ++i) bits |= v[i];
+  return bits < 0;
+}
+
+// Lane i of the result is lane `Pattern::at(i, lanes)` of a and b laid end to end.
+template <typename Pattern, typename V, size_t... I>
+JAXINTERP_INLINE V shuffle(V a, V b, std::index_sequence<I...>) {
+#if defined(__clang__)
+  return __builtin_shufflevector(a, b, Pattern::at(I, sizeof...(I))...);
+#else
+  return __builtin_shuffle(a, b, Mask<V>{Pattern::at(I, sizeof...(I))...});
+#endif
+}
+template <typename Pattern, typename V>
+JAXINTERP_INLINE V shuffle(V a, V b) {
+  return shuffle<Pattern>(a, b, std::make_index_sequence<kLanesOf<V>>());
+}
+
+template <int kHalf>
+struct Zip {
+  static constexpr int at(int i, int n) { return i / 2 + i % 2 * n + kHalf * n / 2; }
+};
+template <int kOdd>
+struct Unzip {
+  static constexpr int at(int i, int) { return 2 * i + kOdd; }
+};
+template <int kDistance>
+struct Swap {
+  static constexpr int at(int i, int) { return i ^ kDistance; }
+};
+
+// Combines all lanes.
+template <int kDistance = 1, typename V, typename F>
+JAXINTERP_INLINE Lane<V> reduce(V v, F combine) {
+  if constexpr (kDistance == kLanesOf<V>) {
+    return v[0];
+  } else {
+    return reduce<2 * kDistance>(combine(v, shuffle<Swap<kDistance>>(v, v)), combine);
+  }
+}
+
+// Interleaves N vectors lane by lane. With as many vectors as lanes, that is a transpose.
+template <int N, typename V>
+JAXINTERP_INLINE void interleave(V* v) {
+  JAXINTERP_UNROLL
+  for (int round = 1; round < N; round *= 2) {
+    V next[N];
+    JAXINTERP_UNROLL
+    for (int i = 0; i < N / 2; ++i) {
+      next[2 * i] = shuffle<Zip<0>>(v[i], v[i + N / 2]);
+      next[2 * i + 1] = shuffle<Zip<1>>(v[i], v[i + N / 2]);
+    }
+    JAXINTERP_UNROLL
+    for (int i = 0; i < N; ++i) v[i] = next[i];
+  }
+}
+
+template <int N, typename V>
+JAXINTERP_INLINE void deinterleave(V* v) {
+  JAXINTERP_UNROLL
+  for (int round = 1; round < N; round *= 2) {
+    V next[N];
+    JAXINTERP_UNROLL
+    for (int i = 0; i < N / 2; ++i) {
+      next[i] = shuffle<Unzip<0>>(v[2 * i], v[2 * i + 1]);
+      next[i + N / 2] = shuffle<Unzip<1>>(v[2 * i], v[2 * i + 1]);
+    }
+    JAXINTERP_UNROLL
+    for (int i = 0; i < N; ++i) v[i] = next[i];
+  }
+}
+
+// The first `count` lanes, from 0 to all, and zeros. Touches no memory beyond them.
+template <typename V>
+JAXINTERP_INLINE V load_first(const Lane<V>* from, int count) {
+  [[maybe_unused]] const int words = count * int{sizeof(Lane<V>) / 4};
+#if defined(__AVX512F__)
+  const __mmask16 mask = (1u << words) - 1;
+  if constexpr (sizeof(V) == 64) return V(_mm512_maskz_loadu_epi32(mask, from));
+  if constexpr (sizeof(V) == 32) return V(_mm256_maskz_loadu_epi32(mask, from));
+  if constexpr (sizeof(V) == 16) return V(_mm_maskz_loadu_epi32(mask, from));
+#elif defined(__AVX2__)
+  const auto* floats = reinterpret_cast<const float*>(from);
+  if constexpr (sizeof(V) == 32) {
+    return V(_mm256_maskload_ps(floats, __m256i(iota<Vec<int32_t, 8>>() < words)));
+  }
+  if constexpr (sizeof(V) == 16) {
+    return V(_mm_maskload_ps(floats, __m128i(iota<Vec<int32_t, 4>>() < words)));
+  }
+#endif
+  V v{};
+  JAXINTERP_UNROLL
+  for (int i = 0; i < kLanesOf<V>; ++i) {
+    if (i < count) v[i] = from[i];
+  }
+  return v;
+}
+
+template <typename V>
+JAXINTERP_INLINE void store_first(Lane<V>* to, V v, int count) {
+#if defined(__AVX512F__)
+  const __mmask16 mask = (1u << count * int{sizeof(Lane<V>) / 4}) - 1;
+  if constexpr (sizeof(V) == 64) return _mm512_mask_storeu_epi32(to, mask, __m512i(v));
+  if constexpr (sizeof(V) == 32) return _mm256_mask_storeu_epi32(to, mask, __m256i(v));
+  if constexpr (sizeof(V) == 16) return _mm_mask_storeu_epi32(to, mask, __m128i(v));
+#endif
+  JAXINTERP_UNROLL
+  for (int i = 0; i < kLanesOf<V>; ++i) {
+    if (i < count) to[i] = v[i];
+  }
+}
+
+// A store that bypasses the cache, where the vector is a whole, aligned cache line.
+template <typename V>
+JAXINTERP_INLINE void stream(Lane<V>* to, V v) {
+#if defined(__AVX512F__)
+  if constexpr (sizeof(V) == 64) {
+    if (reinterpret_cast<uintptr_t>(to) % 64 == 0) {
+      return _mm512_stream_si512(reinterpret_cast<__m512i*>(to), __m512i(v));
+    }
+  }
+#endif
+  store(to, v);
+}
+
+inline void fence() {
+#if defined(__AVX512F__)
+  _mm_sfence();
+#endif
+}
+
+// `from[offsets[i]]`, and zero where the offset is negative.
+template <typename T>
+JAXINTERP_INLINE Vec<T> gather(const T* from, Indices<T> offsets) {
+#if defined(__AVX512F__)
+  if constexpr (sizeof(T) == 4) {
+    const __m512i index = __m512i(offsets);
+    return _mm512_mask_i32gather_ps(__m512{}, _mm512_movepi32_mask(~index), index, from, 4);
+  } else {
+    const __m256i index = __m256i(offsets);
+    return _mm512_mask_i32gather_pd(__m512d{}, _mm256_movepi32_mask(~index), index, from, 8);
+  }
+#elif defined(__AVX2__)
+  if constexpr (sizeof(T) == 4) {
+    return _mm256_mask_i32gather_ps(__m256{}, from, __m256i(offsets), __m256(~offsets), 4);
+  } else {
+    const __m256d mask = __m256d(convert<int64_t>(~offsets));
+    return _mm256_mask_i32gather_pd(__m256d{}, from, __m128i(offsets), mask, 8);
+  }
+#else
+  static constexpr T kZero = 0;
+  Vec<T> v;
+  JAXINTERP_UNROLL
+  for (int i = 0; i < kLanes<T>; ++i) v[i] = *(offsets[i] < 0 ? &kZero : from + offsets[i]);
+  return v;
+#endif
+}
+
+template <typename V, typename Half>
+JAXINTERP_INLINE V join(Half low, Half high) {
+#if defined(__AVX512F__)
+  if constexpr (sizeof(V) == 64) {
+    return V(_mm512_insertf32x8(_mm512_castps256_ps512(__m256(low)), __m256(high), 1));
+  } else
+#endif
+#if defined(__AVX2__)
+      if constexpr (sizeof(V) == 32) {
+    return V(_mm256_insertf128_ps(_mm256_castps128_ps256(__m128(low)), __m128(high), 1));
+  } else
+#endif
+  {
+    return V(Vec<Half, 2>{low, high});
+  }
+}
+
+// N / 2 pairs of neighbours, laid end to end.
+template <typename T, int N>
+JAXINTERP_INLINE auto load_pairs(const T* from, const int32_t* offsets) {
+  if constexpr (N > 2) {
+    return join<Vec<T, N>>(load_pairs<T, N / 2>(from, offsets),
+                           load_pairs<T, N / 2>(from, offsets + N / 4));
+  } else if constexpr (sizeof(T) == 4) {
+    double pair;
+    __builtin_memcpy(&pair, from + *offsets, sizeof(pair));
+    return pair;
+  } else {
+    return load<Vec<T, 2>>(from + *offsets);
+  }
+}
+
+// `from[offsets[i]]` and the element after it, with one load for both.
+template <typename T>
+JAXINTERP_INLINE void gather_pairs(const T* from, const int32_t* offsets, Vec<T>* both) {
+  both[0] = load_pairs<T, kLanes<T>>(from, offsets);
+  both[1] = load_pairs<T, kLanes<T>>(from, offsets + kLanes<T> / 2);
+  deinterleave<2>(both);
+}
+
+// Calls `f` with the compile-time constant among `kCases` that equals `value`, or else the last.
+template <int kCase, int... kCases, typename F>
+JAXINTERP_INLINE void specialise(int value, F f) {
+  if constexpr (sizeof...(kCases) > 0) {
+    if (value != kCase) return specialise<kCases...>(value, f);
+  }
+  f(std::integral_constant<int, kCase>());
+}
+
+}  // namespace jaxinterp::JAXINTERP_ISA
