@@ -114,7 +114,8 @@ def _move_points(
 
 def _stack(rows: list[list[Array]], axis: int) -> Array:
     """The sum of each row, broadcast to one shape and stacked."""
-    return jnp.stack(jnp.broadcast_arrays(*(sum(row[1:], row[0]) for row in rows)), axis)
+    sums = jnp.broadcast_arrays(*(sum(row[1:], row[0]) for row in rows))
+    return jnp.stack(_sharding.together(sums, [tuple(range(x.ndim)) for x in sums]), axis)
 
 
 def _transpose(

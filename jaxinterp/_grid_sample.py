@@ -10,9 +10,10 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxinterp import _arguments, _dtypes, _modes
+from jaxinterp import _arguments, _dtypes, _modes, _sharding
 from jaxinterp._backends import Options
 from jaxinterp._interpolation import Interpolation
+from jaxinterp._labelled import STACK, core
 from jaxinterp._points import Points
 from jaxinterp._sampling import sample
 from jaxinterp._weights import CUBIC_CONVOLUTION, bspline
@@ -79,7 +80,9 @@ def _grid_sample(
         rows = map(pixels, reversed(jnp.unstack(grid, axis=-1)), image.shape[1:])
         return sample(image, None, Points(tuple(rows)), how, image.dtype, options)
 
-    return jax.vmap(sample_one)(input, grid)
+    # Under explicit sharding, vmap wants the batch split alike in both.
+    labels = [(0, 1, *[core(0)] * rank), (0, *range(2, 2 + rank), STACK)]
+    return jax.vmap(sample_one)(*_sharding.together([input, grid], labels))
 
 
 def _clip(pixel: Array, last: Array) -> Array:

@@ -59,4 +59,7 @@ def _lower(
         description = repr((jaxinterp.__version__, primitive, signature, op, options, platform))
         identity = hashlib.sha256(description.encode()).hexdigest()
         return _partition.over_auto_axes(ctx, operands, again, signature, identity)
-    return mlir.lower_fun(local, multiple_results=False)(ctx, *operands)
+    # A shard may be lowered on one of XLA's threads, which no `with jax.enable_x64()` reaches.
+    wide = any(aval.dtype.itemsize == 8 for aval in (*ctx.avals_in, *ctx.avals_out))
+    with jax.enable_x64(wide or jax.enable_x64.value):
+        return mlir.lower_fun(local, multiple_results=False)(ctx, *operands)

@@ -26,7 +26,7 @@ Call = Callable[..., Array]
 
 def over_explicit_axes(ctx: Any, operands: Sequence[Any], call: Call, signature: Signature) -> Any:
     """The types give the split, so this is a `shard_map`."""
-    split = Split.explicit(ctx.avals_in, signature)
+    split = Split.explicit(ctx.avals_in, signature.inputs)
     shardings = tuple(map(split.sharding, signature.inputs))
     mapped = jax.shard_map(
         lambda *shards: _sum(call(*shards), split.over(signature.summed)),
@@ -56,13 +56,12 @@ def over_auto_axes(
     That code is no part of the compilation cache's key, so `identity` must stand in for it.
     """
     devices, outer = auto_devices(ctx), ctx.module_context.axis_context
-    x64 = jax.enable_x64.value
 
     def on_shards(summed: MeshAxes, *shards: Array) -> Array:
-        # XLA calls back under whatever settings hold when it compiles.
+        # XLA calls back under whatever mesh is set when it compiles.
         mesh = jax.sharding.get_abstract_mesh()
         manual = mesh.update(axis_types=(AxisType.Manual,) * len(mesh.axis_names))
-        with jax.sharding.use_abstract_mesh(manual), jax.enable_x64(x64):
+        with jax.sharding.use_abstract_mesh(manual):
             return _sum(call(*shards), summed)
 
     def infer(_: Any, inputs: Sequence[Any], __: Any) -> NamedSharding:  # for GSPMD

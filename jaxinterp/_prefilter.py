@@ -1,7 +1,7 @@
 """Samples to B-spline coefficients, padded as SciPy pads them, and the transpose of that."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ from jax.interpreters import ad
 
 from jaxinterp import _primitive, _sharding
 from jaxinterp._backends import Backend, Options
-from jaxinterp._labelled import Signature, core
+from jaxinterp._labelled import Axes, Signature, core
 from jaxinterp._modes import Mode
 from jaxinterp._spline_filter import Filter
 
@@ -19,7 +19,7 @@ def coefficients(
     samples: Array, order: int, modes: dict[int, Mode], cval: Array | None, options: Options
 ) -> Array:
     """Filters real samples along each axis in `modes`. `cval` broadcasts to them."""
-    samples = _sharding.whole_along(samples, modes)
+    (samples,) = _sharding.together([samples], [_labels(samples, modes)])
     for axis, mode in modes.items():
         if mode.padding:
             shape = (*samples.shape[:axis], mode.padding, *samples.shape[axis + 1 :])
@@ -51,8 +51,12 @@ def coefficients_transposed(
     return grid
 
 
+def _labels(array: Array, filtered: Collection[int]) -> Axes:
+    return tuple(core(0) if i in filtered else i for i in range(array.ndim))
+
+
 def _filter(array: Array, axis: int, op: Filter, options: Options) -> Array:
-    axes = tuple(core(0) if i == axis else i for i in range(array.ndim))
+    axes = _labels(array, [axis])
     signature = Signature((axes,), axes, (array.shape[axis],), array.dtype)
     return _primitive.bind(_filter_p, [array], signature, op, options)
 

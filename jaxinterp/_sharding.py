@@ -6,7 +6,7 @@ whole on every device.
 """
 
 import dataclasses
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import jax
@@ -38,14 +38,14 @@ class Split:
         return cls(mesh, by_label)
 
     @classmethod
-    def explicit(cls, avals: Sequence[Any], signature: Signature) -> "Split":
+    def explicit(cls, avals: Sequence[Any], labels: Sequence[Axes]) -> "Split":
         """The split that the inputs' types ask for. Coordinates follow their grid, and win."""
         meshes = (aval.sharding.mesh for aval in avals)
         mesh = next((mesh for mesh in meshes if not mesh.empty), avals[0].sharding.mesh)
         wishes = [
             (label, names if isinstance(names, tuple) else (names,))
-            for axes, aval in reversed(list(zip(signature.inputs, avals, strict=True)))
-            for label, names in zip(axes, _partitions(aval), strict=True)
+            for axes, aval in reversed(list(zip(labels, avals, strict=True)))
+            for label, names in zip(axes, aval.sharding.spec.partitions, strict=True)
             if names is not None
         ]
         return cls.granting(mesh, wishes)
@@ -80,28 +80,25 @@ def result_type(avals: Sequence[Any], signature: Signature) -> Any:
         shape=signature.result_shape([aval.shape for aval in avals]),
         dtype=signature.dtype,
         weak_type=False,
-        sharding=Split.explicit(avals, signature).sharding(signature.result),
+        sharding=Split.explicit(avals, signature.inputs).sharding(signature.result),
     )
 
 
 def as_cotangent(array: Array, aval: Any) -> Array:
     """Broadcasts, casts and reshards an array to be the cotangent of `aval`."""
     array = jnp.broadcast_to(array.astype(aval.dtype), aval.shape)
-    return reshard(array, aval.to_ct_aval().sharding)
+    return reshard(array, aval.sharding)
+
+
+def together(arrays: Sequence[Array], labels: Sequence[Axes]) -> list[Array]:
+    """The arrays, sharded alike along the labels they share, and whole along core axes."""
+    split = Split.explicit([jax.typeof(x) for x in arrays], labels)
+    return [reshard(x, split.sharding(axes)) for x, axes in zip(arrays, labels, strict=True)]
 
 
 def like(array: Array, model: Array) -> Array:
     """The array, sharded as `model` is."""
     return reshard(array, jax.typeof(model).sharding)
-
-
-def whole_along(array: Array, axes: Collection[int]) -> Array:
-    """The array, with these axes in one piece so that they can be sliced."""
-    aval = jax.typeof(array)
-    partitions = [None if i in axes else names for i, names in enumerate(_partitions(aval))]
-    return reshard(
-        array, aval.sharding.update(spec=aval.sharding.spec.update(partitions=partitions))
-    )
 
 
 def reshard(array: Array, sharding: NamedSharding) -> Array:
@@ -110,7 +107,3 @@ def reshard(array: Array, sharding: NamedSharding) -> Array:
     if own.spec == sharding.spec or not (own.mesh.explicit_axes or sharding.mesh.explicit_axes):
         return array
     return jax.reshard(array, own.update(spec=sharding.spec) if sharding.mesh.empty else sharding)
-
-
-def _partitions(aval: Any) -> tuple[Any, ...]:
-    return aval.sharding.spec.partitions
