@@ -1,8 +1,11 @@
 """Runs a Triton kernel on the CPU, in Triton's interpreter, from inside an XLA program.
 
-It exists to check the kernels, so outputs start out poisoned and buffers lie between guards.
+It exists to check the kernels. So outputs start out poisoned, buffers lie between guards, and an
+access to anything but a buffer raises.
 """
 
+import dataclasses
+import functools
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,11 +17,13 @@ from jax.experimental.buffer_callback import buffer_callback
 
 # All ones: NaN in every floating-point type, and -1 in the signed integers.
 _POISON = 0xFF
+# Keeps an access that overruns one buffer from landing in the next.
 _GUARD_BYTES = 4096
 
-# The interpreter patches `triton.language` while it runs.
+# The interpreter patches `triton.language` while it runs. The lock also covers the two below.
 _lock = threading.Lock()
 _launches = 0
+_edges = np.zeros(0, np.uint64)  # where each buffer of the current launch starts and ends, sorted
 
 
 def launches() -> int:
@@ -27,19 +32,14 @@ def launches() -> int:
 
 
 class Buffer:
-    """Guarded memory, with just enough of a tensor's methods for the interpreter."""
+    """Poisoned, guarded memory, with just enough of a tensor's methods for the interpreter."""
 
     def __init__(self, like: np.ndarray, copy: bool) -> None:
-        self._bytes = np.full(like.nbytes + 2 * _GUARD_BYTES, _POISON, np.uint8)
-        self.array = self._bytes[_GUARD_BYTES:-_GUARD_BYTES].view(like.dtype).reshape(like.shape)
+        memory = np.full(like.nbytes + 2 * _GUARD_BYTES, _POISON, np.uint8)
+        self.array = memory[_GUARD_BYTES:-_GUARD_BYTES].view(like.dtype).reshape(like.shape)
         self.dtype = like.dtype.name
         if copy:
             self.array[...] = like
-
-    def check_guards(self) -> None:
-        guards = self._bytes[:_GUARD_BYTES], self._bytes[-_GUARD_BYTES:]
-        if any((guard != _POISON).any() for guard in guards):
-            raise RuntimeError("a Triton kernel wrote outside its buffers")
 
     def data_ptr(self) -> int:
         return self.array.ctypes.data
@@ -69,9 +69,49 @@ def call(
 
 
 def run(kernel: Callable[..., None], buffers: list[Buffer], constants: dict[str, Any]) -> None:
-    global _launches
+    global _launches, _edges
+    edges = {x.data_ptr() + end for x in buffers for end in (0, x.array.nbytes)}
     with _lock, np.errstate(all="ignore"):
+        _adapt_interpreter()
+        _edges = np.array(sorted(edges), np.uint64)
         kernel(*buffers, **constants)
         _launches += 1
-    for buffer in buffers:
-        buffer.check_guards()
+
+
+def check_access(kind: str, addresses: np.ndarray) -> None:
+    if not (np.searchsorted(_edges, addresses, "right") % 2).all():
+        raise IndexError(f"a Triton kernel made a {kind} outside its buffers")
+
+
+@functools.cache
+def _adapt_interpreter() -> None:
+    """Checks every access, and drops two costs that are most of the time and change no result."""
+    from triton.runtime import interpreter
+
+    builder = interpreter.interpreter_builder
+
+    def checked(name: str, kind: str, pointers: int, mask: int) -> None:
+        access = getattr(builder, name)
+
+        def check_and_access(*args: Any, **kwargs: Any) -> Any:
+            check_access(kind, args[pointers].data[args[mask].data.astype(bool)])
+            return access(*args, **kwargs)
+
+        setattr(builder, name, check_and_access)
+
+    checked("create_masked_load", "load", pointers=0, mask=1)
+    checked("create_masked_store", "store", pointers=0, mask=2)
+    checked("create_atomic_rmw", "sum", pointers=1, mask=3)
+
+    # It tests every integer operation for overflow, and then discards the answer.
+    builder.options = dataclasses.replace(builder.options, sanitize_overflow=False)
+
+    # It patches `triton.language` anew on each call of a function, though the launch has done so.
+    patch_and_call = interpreter.InterpretedFunction.__call__
+
+    def call_function(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if self.fn.__module__.startswith("jaxinterp."):
+            return self.rewrite()(*args, **kwargs)
+        return patch_and_call(self, *args, **kwargs)
+
+    interpreter.InterpretedFunction.__call__ = call_function  # type: ignore[method-assign]

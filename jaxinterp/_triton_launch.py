@@ -1,6 +1,7 @@
 """Launches one Triton kernel, through jax-triton or the interpreter."""
 
 import dataclasses
+import hashlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -78,12 +79,30 @@ def compute_capability() -> int:
     return int(device.compute_capability.replace(".", ""))
 
 
+class _Record:
+    """A dataclass with constants for fields. Triton compares it and names functions after it."""
+
+    def __init__(self, original: Any) -> None:
+        vars(self).update({name: _constant(x) for name, x in vars(original).items()})
+        self._digest = hashlib.sha256(repr(original).encode()).hexdigest()
+        self.type = tl.core.constexpr_type(self)  # Triton 3.6 asks the items of a tuple for this
+
+    def __repr__(self) -> str:
+        return self._digest
+
+    def __eq__(self, other: object) -> bool:
+        return repr(self) == repr(other)
+
+    def __hash__(self) -> int:
+        return hash(self._digest)
+
+
 def _constant(x: Any) -> Any:
     """Part of a plan, in the types that Triton's compiler or its interpreter passes around."""
     if isinstance(x, tuple):
         return (tuple if INTERPRETED else tl.tuple)([_constant(item) for item in x])
     if isinstance(x, np.dtype):
         x = getattr(tl, x.name)
-    elif dataclasses.is_dataclass(x) and not isinstance(x, type):
-        x = dataclasses.replace(x, **{name: _constant(item) for name, item in vars(x).items()})
+    elif dataclasses.is_dataclass(x):
+        x = _Record(x)
     return x if INTERPRETED else tl.constexpr(x)

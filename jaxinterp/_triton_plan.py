@@ -36,6 +36,7 @@ class View:
     start: int
     rows: tuple[Digit, ...]
     channels: tuple[Digit, ...]
+    planar: bool  # it has channels, and they are not adjacent
 
 
 @dataclasses.dataclass(frozen=True)
@@ -113,7 +114,9 @@ def describe(layout: Layout) -> tuple[Plan, list[Array]]:
 
     def view(x: Operand, start: int = 0) -> View:
         place = None if x.known is None else inputs.index(x)
-        return View(place, start, _digits(steps(rows, x)), _digits(steps(layout.channels, x)))
+        channels = _digits(steps(layout.channels, x))
+        planar = bool(channels) and (channels[0].divisor, channels[0].stride) != (1, 1)
+        return View(place, start, _digits(steps(rows, x)), channels, planar)
 
     def axis(factor: Factor, d: int) -> Axis:
         stencil, extent = factor.stencil, factor.stencil.extents[d]

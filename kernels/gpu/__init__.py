@@ -2,6 +2,5 @@
 
 A kernel takes a static `plan` (see `jaxinterp._triton_plan`), the tuple of the form's `operands`,
 any scratch buffers, and its output. It works on tiles of shape [channels, lanes], where a lane is
-a point, a node or a piece of a segment. Lanes come last because Triton lays threads along the last
-axis unless it can prove another contiguous: so planar and channel-last data both coalesce.
+a point, a node or a piece of a segment.
 """

@@ -41,13 +41,58 @@ def _step(index: tl.tensor, digit: tl.constexpr) -> tl.tensor:
 
 @triton.jit
 def offset(index: tl.tensor, digits: tl.constexpr) -> tl.tensor:
-    steps = [_step(index, digit) for digit in digits]
-    return add_up(steps) if len(steps) > 0 else index * 0
+    return add_up([_step(index, digit) for digit in digits]) if len(digits) > 0 else index * 0
 
 
 @triton.jit
-def address(base: tl.tensor, view: tl.constexpr, row: tl.tensor, channel: tl.tensor) -> tl.tensor:
-    return base + (offset(row, view.rows) + offset(channel, view.channels))
+def arranged(plan: tl.constexpr, view: tl.constexpr, x: tl.tensor) -> tl.tensor:
+    """A tile in the shape in which accesses to this view coalesce.
+
+    Triton runs threads along an axis that it proves contiguous, or else as its version pleases.
+    Adjacent channels are provable. A planar tile is flattened, so that threads run along lanes.
+    """
+    if view.planar:
+        x = tl.broadcast_to(x, (plan.tile.width, plan.tile.lanes))
+        x = tl.reshape(x, (plan.tile.width * plan.tile.lanes,))
+    return x
+
+
+@triton.jit
+def tile_at(
+    plan: tl.constexpr, view: tl.constexpr, start: tl.tensor, live: tl.tensor, channel: tl.tensor
+) -> tl.tuple:
+    """The offsets of each lane's channels from its own `start`, and which of them exist."""
+    offsets = arranged(plan, view, start + offset(channel, view.channels))
+    return offsets, arranged(plan, view, live & (channel < plan.channels))
+
+
+@triton.jit
+def load_tile(
+    plan: tl.constexpr,
+    operands: tl.tuple,
+    view: tl.constexpr,
+    start: tl.tensor,
+    live: tl.tensor,
+    channel: tl.tensor,
+) -> tl.tensor:
+    offsets, mask = tile_at(plan, view, start, live, channel)
+    tile = tl.load(operands[view.operand] + offsets, mask, other=0)
+    if view.planar:
+        tile = tl.reshape(tile, (plan.tile.width, plan.tile.lanes))
+    return tile.to(plan.dtype)
+
+
+@triton.jit
+def store_tile(
+    plan: tl.constexpr,
+    out: tl.tensor,
+    row: tl.tensor,
+    live: tl.tensor,
+    channel: tl.tensor,
+    tile: tl.tensor,
+) -> None:
+    offsets, mask = tile_at(plan, plan.result, offset(row, plan.result.rows), live, channel)
+    tl.store(out + offsets, arranged(plan, plan.result, tile), mask)
 
 
 @triton.jit

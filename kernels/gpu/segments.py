@@ -15,17 +15,18 @@ With `plan.heads` zero, heads are not stored, and each node sums them from the p
 import triton
 import triton.language as tl
 
-from .addressing import address, channel_block, filled, program_tile
-from .gather import incoming, prepare_cofactors
-from .stencil import fold
-from .window import cell_of, prepare_window, shares
+from .addressing import channel_block, filled, program_tile, store_tile
+from .gather import incoming
+from .stencil import fold, prepare, turn_digit
+from .window import cell_of, shares
 
 
 @triton.jit
 def write_keys(plan: tl.constexpr, operands: tl.tuple, keys: tl.tensor) -> None:
     """A lane is a point."""
     row, live, _ = program_tile(plan)
-    tl.store(keys + row, cell_of(plan, prepare_window(plan, operands, row, live), row), live)
+    stencil = prepare(plan, plan.subject, operands, row, live)
+    tl.store(keys + row, cell_of(plan, stencil, row), live)
 
 
 @triton.jit
@@ -55,7 +56,7 @@ def _tail_piece(
 ) -> tl.tuple:
     """For tail slots: the piece's number within its tail, its first place, and its segment's end.
 
-    A slot that no piece takes has its first place at or past the end.
+    A slot that no piece takes, such as slot 0, has its first place at or past the end.
     """
     cell = _key(plan, keys, tail * plan.span)
     start, end = _segment(plan, bounds, cell, cell < plan.cells)
@@ -88,10 +89,9 @@ def _sum_piece(
     while remaining > 0:
         live = place < end
         row = tl.load(order + place, live, other=0).to(plan.index)
-        others = prepare_cofactors(plan, operands, row, live)
-        values = incoming(plan, operands, others, row, live, channel)
-        window = prepare_window(plan, operands, row, live)
-        totals = _add(totals, shares(plan, window, values, rolled, turn)[1])
+        values = incoming(plan, operands, row, live, channel)
+        stencil = prepare(plan, plan.subject, operands, row, live)
+        totals = _add(totals, shares(plan, stencil, values, rolled, turn)[1])
         place += 1
         remaining -= 1
     return totals
@@ -118,7 +118,7 @@ def sum_pieces(
     channel = channel_block(plan, block)
     slot = lane // plan.taps**plan.subject.rolled
     turn = lane % plan.taps**plan.subject.rolled
-    _, place, end = _tail_piece(plan, keys, bounds, slot - plan.heads)
+    _, place, end = _tail_piece(plan, keys, bounds, tl.maximum(slot - plan.heads, 0))
     if plan.heads > 0:
         is_head = slot < plan.heads
         cell = slot if plan.heads == plan.cells else _key(plan, keys, slot)
@@ -145,7 +145,7 @@ def join_tails(
     column = channel_block(plan, block)
     number, place, end = _tail_piece(plan, keys, bounds, tail)
     count = tl.where(number % (plan.reach * plan.fan_in) == 0, end - place, 0)
-    count = (count + (plan.reach * plan.span - 1)) // (plan.reach * plan.span)
+    count = (count - 1) // (plan.reach * plan.span) + 1
     joins = (count > 1) & (column < plan.window * plan.channels)
     steps = tl.minimum(tl.max(count), plan.fan_in)
     total = filled(plan, 0)
@@ -165,7 +165,7 @@ def _source(plan: tl.constexpr, node: tl.tensor, live: tl.tensor, tap: tl.tensor
     cell = node
     for d in tl.static_range(plan.subject.rank):
         own = node // plan.subject.axes[d].cell_stride % plan.subject.axes[d].size
-        first = own - tap // plan.taps ** (plan.subject.rank - 1 - d) % plan.taps
+        first = own - turn_digit(plan, tap, plan.subject.rank - 1 - d)
         if plan.subject.axes[d].boundary == "wrap":
             first = fold(plan.subject.axes[d], first)
         else:
@@ -199,4 +199,4 @@ def sum_nodes(
             total += _sum_piece(plan, operands, order, piece, channel, plan.subject.rank, tap)[0]
         tail = _partial(plan, partials, plan.heads + start // plan.span + 1, tap, channel)
         total += tl.load(tail, real & (end - start > plan.span), 0)
-    tl.store(address(out, plan.result, node, channel), total, live & real)
+    store_tile(plan, out, node, live, channel, total)

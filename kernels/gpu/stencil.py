@@ -109,22 +109,23 @@ def prepare(
 
 
 @triton.jit
-def _pairwise(left: tl.tuple, right: tl.tuple, chosen: tl.tensor) -> tl.tuple:
-    result = []
-    for k in tl.static_range(len(left)):
-        result += [tl.where(chosen, left[k], right[k])]
-    return result
+def _choose(chosen: tl.tensor, tap: tl.tuple, other: tl.tuple) -> tl.tuple:
+    weights = []
+    for k in tl.static_range(len(tap[2])):
+        weights += [tl.where(chosen, tap[2][k], other[2][k])]
+    return tl.where(chosen, tap[0], other[0]), tl.where(chosen, tap[1], other[1]), weights
 
 
 @triton.jit
-def _pick(taps: tl.tuple, index: tl.tensor) -> tl.tuple:
-    node, valid, weights = taps[0]
-    for j in tl.static_range(1, len(taps)):
-        chosen = index == j
-        node = tl.where(chosen, taps[j][0], node)
-        valid = tl.where(chosen, taps[j][1], valid)
-        weights = _pairwise(taps[j][2], weights, chosen)
-    return node, valid, weights
+def pick(axis: tl.constexpr, taps: tl.tuple, index: tl.tensor) -> tl.tuple:
+    """`taps[index]`, where the index may be known only at run time."""
+    if isinstance(index, tl.tensor):
+        tap = taps[0]
+        for j in tl.static_range(1, len(taps)):
+            tap = _choose(index == j, taps[j], tap)
+    else:
+        tap = taps[index]
+    return tap
 
 
 @triton.jit
@@ -140,22 +141,33 @@ def _cross(left: tl.tuple, right: tl.tuple, stride: tl.constexpr) -> tl.tuple:
 
 
 @triton.jit
+def turn_digit(plan: tl.constexpr, turn: tl.tensor, position: tl.constexpr) -> tl.tensor:
+    """A digit of a number that counts through the taps of several axes. The last is digit 0."""
+    return turn // plan.taps**position % plan.taps
+
+
+@triton.jit
 def expand(
     plan: tl.constexpr,
     factor: tl.constexpr,
     stencil: tl.tuple,
+    select: tl.constexpr,
     rolled: tl.constexpr,
     turn: tl.tensor,
 ) -> tl.tuple:
     """Products of taps over all axes, in row-major order, with grid offsets for nodes.
 
-    Along the first `rolled` axes there is one tap each, named by the digits of `turn`.
+    `select(axis, taps, index)` gives an axis's taps one by one, as `pick` does. Along the first
+    `rolled` axes only one is taken, named by a digit of `turn`.
     """
     taps = [stencil[0]]
     for d in tl.static_range(factor.rank):
-        along = stencil[1][d]
+        along = []
         if d < rolled:
-            along = [_pick(along, turn // plan.taps ** (rolled - 1 - d) % plan.taps)]
+            along += [select(factor.axes[d], stencil[1][d], turn_digit(plan, turn, rolled - 1 - d))]
+        else:
+            for j in tl.static_range(plan.taps):
+                along += [select(factor.axes[d], stencil[1][d], j)]
         crossed = []
         for i in tl.static_range(len(taps)):
             crossed += _cross(taps[i], along, factor.axes[d].stride)

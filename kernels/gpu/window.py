@@ -10,12 +10,12 @@ import triton
 import triton.language as tl
 
 from .addressing import add_up
-from .stencil import expand, prepare
+from .stencil import expand, pick
 
 
 @triton.jit
-def _merge(taps: tl.tuple, node: tl.tensor) -> tl.tuple:
-    """All taps that fall on this node, as one."""
+def _merge(axis: tl.constexpr, taps: tl.tuple, node: tl.tensor) -> tl.tuple:
+    """All taps that fall on this node, as one. None do if it lies past the end."""
     hits = [(tap[0] == node) & tap[1] for tap in taps]
     valid = hits[0]
     for j in tl.static_range(1, len(taps)):
@@ -26,52 +26,39 @@ def _merge(taps: tl.tuple, node: tl.tensor) -> tl.tuple:
         for j in tl.static_range(len(taps)):
             parts += [tl.where(hits[j], taps[j][2][k], 0)]
         weights += [add_up(parts)]
-    return node, valid, weights
+    return tl.minimum(node, axis.size - 1), valid, weights
 
 
 @triton.jit
-def _along(axis: tl.constexpr, taps: tl.tuple) -> tl.tuple:
-    window = taps
-    if axis.boundary != "wrap":
+def _window_tap(axis: tl.constexpr, taps: tl.tuple, index: tl.tensor) -> tl.tuple:
+    if axis.boundary == "wrap":
+        tap = pick(axis, taps, index)
+    else:
         first = taps[0][0]
         if axis.period is not None:
             for j in tl.static_range(1, len(taps)):
                 first = tl.minimum(first, taps[j][0])
-        window = []
-        for m in tl.static_range(len(taps)):
-            window += [_merge(taps, first + m)]
-    return window
+        tap = _merge(axis, taps, first + index)
+    return tap
 
 
 @triton.jit
-def prepare_window(
-    plan: tl.constexpr, operands: tl.tuple, row: tl.tensor, live: tl.tensor
-) -> tl.tuple:
-    """The subject's stencil, with its window's nodes for taps."""
-    seed, axes, lost = prepare(plan, plan.subject, operands, row, live)
-    windows = []
-    for d in tl.static_range(len(axes)):
-        windows += [_along(plan.subject.axes[d], axes[d])]
-    return seed, windows, lost
-
-
-@triton.jit
-def cell_of(plan: tl.constexpr, window: tl.tuple, row: tl.tensor) -> tl.tensor:
+def cell_of(plan: tl.constexpr, stencil: tl.tuple, row: tl.tensor) -> tl.tensor:
     """Each point's cell, counted through the batch, or `plan.cells` if the point adds nothing."""
     cell = row // plan.points
-    adds = window[0][1]
+    adds = stencil[0][1]
     for d in tl.static_range(plan.subject.rank):
-        node, valid, _ = window[1][d][0]
-        cell = cell * plan.subject.axes[d].size + node
-        adds &= valid
+        first = _window_tap(plan.subject.axes[d], stencil[1][d], 0)
+        cell = cell * plan.subject.axes[d].size + first[0]
+        adds &= first[1]
     return tl.where(adds, cell, plan.cells)
 
 
 @triton.jit
 def shares(
-    plan: tl.constexpr, window: tl.tuple, values: tl.tensor, rolled: tl.constexpr, turn: tl.tensor
+    plan: tl.constexpr, stencil: tl.tuple, values: tl.tensor, rolled: tl.constexpr, turn: tl.tensor
 ) -> tl.tuple:
     """The offsets of some of the window's nodes (see `expand`), and what each receives."""
-    taps = expand(plan, plan.subject, window, rolled, turn)
+    taps = expand(plan, plan.subject, stencil, _window_tap, rolled, turn)
     amounts = [tl.where(tap[1], add_up(tap[2]) * values, 0) for tap in taps]
     return [tap[0] for tap in taps], amounts
