@@ -53,9 +53,11 @@ def _lower(
 
     if ctx.avals_out[0].sharding.mesh.explicit_axes:
         return _partition.over_explicit_axes(ctx, operands, again, signature)
-    # XLA can split plain JAX unaided, and an exported program cannot call back into Python.
-    opaque = backend is not _backends.load("reference") and not empty
-    if opaque and not exporting and _partition.auto_devices(ctx) > 1:
+    # XLA splits plain JAX unaided. A rule of ours is a call back into Python, which neither an
+    # exported program nor Triton's interpreter, itself such a call, can be part of.
+    plain_jax = empty or backend is _backends.load("reference")
+    interpreted = options.backend == "triton" and platform == "cpu"
+    if not (plain_jax or exporting or interpreted) and _partition.auto_devices(ctx) > 1:
         description = repr((jaxinterp.__version__, primitive, signature, op, options, platform))
         identity = hashlib.sha256(description.encode()).hexdigest()
         return _partition.over_auto_axes(ctx, operands, again, signature, identity)
