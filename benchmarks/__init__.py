@@ -1,0 +1,1 @@
+"""Checks and times jaxinterp beside its peers. Run `python -m benchmarks --help`."""
