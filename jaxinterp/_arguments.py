@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -19,6 +20,8 @@ def check_order(order: Any) -> int:
     if isinstance(order, (int, float, np.generic)) and order in ORDERS:
         return int(order)
     message = f"the orders are {ORDERS}, given as a Python integer"
+    if isinstance(order, jax.core.Tracer):
+        raise TypeError(f"`order` is traced, but {message}: list it in jit's static_argnames")
     if order is None or isinstance(order, np.ndarray | Array | np.dtype | type):
         raise TypeError(
             f"`order` is of type {type(order).__name__}, but {message}. Unlike SciPy's, the "

@@ -12,10 +12,11 @@ class Installation:
     """Puts the previous function back on `undo()`, when called, or at the end of a `with`."""
 
     def __init__(self, previous: Callable[..., Any]) -> None:
-        self._previous = previous
+        self._previous: Callable[..., Any] | None = previous
 
     def undo(self) -> None:
-        jax.scipy.ndimage.map_coordinates = self._previous
+        if self._previous is not None:
+            jax.scipy.ndimage.map_coordinates, self._previous = self._previous, None
 
     __call__ = undo
 

@@ -91,7 +91,7 @@ def locate(coordinate: Array, extent: Extent, taps: int, dtype: DTypeLike) -> Lo
         node = narrow_integers(coordinate, extent)
         fraction = jnp.zeros_like(coordinate, dtype)
     else:
-        coordinate = coordinate.astype(jnp.promote_types(coordinate.dtype, dtype))
+        coordinate = coordinate.astype(np.promote_types(coordinate.dtype, dtype))
         coordinate, shift = _near(coordinate, extent)
         whole = lax.round(coordinate) if taps == 1 else lax.floor(coordinate)
         if taps > 1 and taps % 2:
