@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import jaxprs_in_params
 from jax.scipy.ndimage import map_coordinates as stock
+from scipy import ndimage
 
 MODES = ("constant", "nearest", "wrap", "mirror", "reflect")
 SCIPY_MODES = {
@@ -20,8 +21,8 @@ SCIPY_MODES = {
 }
 _PAD_MODES = {"nearest": "edge", "wrap": "wrap", "mirror": "reflect", "reflect": "symmetric"}
 
-# Oracles run once on tiny arrays, so optimising them only costs time.
-oracle_jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+# Large programs that run a few times on tiny arrays are not worth LLVM's optimisations.
+quick_jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 
 
 def assert_close(actual, expected, terms, dtype=None):
@@ -30,7 +31,8 @@ def assert_close(actual, expected, terms, dtype=None):
     Each term may cost a rounding at the scale of the largest result, or of 1, the inputs' scale.
     NaN and infinities must match, and integers must be equal.
     """
-    for a, e in zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True):
+    leaves, structure = jax.tree.flatten(actual)
+    for a, e in zip(leaves, structure.flatten_up_to(expected), strict=True):
         a, e = np.asarray(a), np.asarray(e)
         assert a.shape == e.shape
         if a.dtype == jax.dtypes.float0:
@@ -104,6 +106,21 @@ def with_derivatives(f):
     return extended
 
 
+def differentiate_twice(f, outer, inner):
+    """A second derivative in all arguments. `outer` and `inner` are each "jvp" or "vjp"."""
+
+    def differentiate(f, how, seed):
+        def derivative(*args):
+            if how == "jvp":
+                return jax.jvp(f, args, noise_like(args, seed))[1]
+            value, pullback = jax.vjp(f, *args)
+            return pullback(noise_like(value, seed))
+
+        return derivative
+
+    return differentiate(differentiate(f, inner, 0), outer, 1)
+
+
 def draw_nest(rng, shapes, depth):
     """A random nest of vmaps over arguments of these shapes: a decorator, and the new shapes."""
     shapes, levels = [list(shape) for shape in shapes], []
@@ -156,3 +173,12 @@ def kernel_calls(lowered):
     text = lowered.as_text()
     assert not any(f"stablehlo.{name}" in text for name in ("gather", "scatter", "while"))
     return text.count("custom_call @jaxinterp_")
+
+
+def scipy_lookup(grid, points, order, mode, cval=0.0, prefilter=True):
+    """SciPy in float64, under this package's names for the modes."""
+    grid, points = np.asarray(grid, float), np.asarray(points, float)
+    if mode == "reflect" and prefilter and min(grid.shape) < 12:
+        # SciPy before 1.18 filters short axes wrongly here. One whole period, wrapped, is the same.
+        grid, mode = np.pad(grid, [(0, n) for n in grid.shape], "symmetric"), "wrap"
+    return ndimage.map_coordinates(grid, points, None, order, SCIPY_MODES[mode], cval, prefilter)

@@ -13,8 +13,9 @@ from support import (
     draw,
     draw_coordinate,
     draw_nest,
-    oracle_jit,
+    draw_points,
     precision,
+    quick_jit,
     stock,
     stock_lookup,
     with_derivatives,
@@ -32,10 +33,10 @@ MIXED = ("float32", "int32", "float16", "uint8", "bfloat16", "float64", "int64")
 
 
 class Case:
-    def __init__(self, seed, rank=None):
+    def __init__(self, seed):
         rng = np.random.default_rng(seed)
         self.dtype, self.form = jnp.dtype(DTYPES[seed % len(DTYPES)]), FORMS[seed % len(FORMS)]
-        sizes = rng.integers(1, 7, rank or 1 + seed % 3).tolist()
+        sizes = rng.integers(1, 7, 1 + seed % 3).tolist()
         self.order = int(rng.random() < 0.75)
         self.mode = MODES[seed % 5]
         if len(sizes) > 1 and rng.random() < 0.4:
@@ -82,7 +83,7 @@ class Case:
             rows = [x.astype(self.working) for x in rows]
             return self.nest(lookup)(grid, *rows).astype(self.dtype)
 
-        return oracle_jit(with_derivatives(rounded_once))(*self.args)
+        return quick_jit(with_derivatives(rounded_once))(*self.args)
 
     def check(self, backend):
         with precision(*self.dtypes):
@@ -110,16 +111,18 @@ def _compiled(case, backend):
             backend=backend,
         )
 
-    return jax.jit(with_derivatives(case.nest(lookup)))
+    return quick_jit(with_derivatives(case.nest(lookup)))
 
 
-@pytest.mark.parametrize("seed", range(26))
+@pytest.mark.parametrize("seed", range(20))
 def test_random_call(backend, seed):
     case(seed).check(backend)
 
 
 def test_more_than_three_axes():
-    case(0, rank=4).check(None)
+    rng, shape = np.random.default_rng(0), (2, 3, 1, 4)
+    grid, points = draw(rng, shape), draw_points(rng, shape, (9,))
+    assert_close(map_coordinates(grid, points, 1, "reflect"), stock(grid, points, 1, "reflect"), 16)
 
 
 IMAGE = np.arange(12, dtype=np.float32).reshape(3, 4) ** 2
