@@ -1,0 +1,1 @@
+"""The parts of `tensorf.py`. Only `samplers` differs between stock JAX and jaxinterp."""
