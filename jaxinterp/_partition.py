@@ -15,7 +15,7 @@ from jax import Array, lax
 from jax.experimental.custom_partitioning import ArrayMapping, SdyShardingRule, custom_partitioning
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.interpreters import mlir
-from jax.sharding import AxisType, NamedSharding
+from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding
 
 from jaxinterp import _tiling
 from jaxinterp._labelled import Signature
@@ -69,7 +69,8 @@ def over_auto_axes(
 
     def partition(_: Any, inputs: Sequence[Any], result: Any) -> tuple[Any, ...]:
         split = _settle(signature, inputs, result, devices)
-        mesh, summed = split.mesh, split.over(signature.summed)
+        mesh: Mesh | AbstractMesh = split.mesh
+        summed = split.over(signature.summed)
         if isinstance(outer, mlir.SPMDAxisContext):
             # Inside a `shard_map` XLA renumbers the devices, so only all of them can be named.
             if len(summed) < len(mesh.axis_names):
@@ -116,7 +117,7 @@ def _rule(signature: Signature) -> SdyShardingRule:
 
 
 def _settle(signature: Signature, inputs: Sequence[Any], result: Any, devices: int) -> Split:
-    """The split that moves least, given the shardings that XLA has propagated."""
+    """The split that XLA's shardings ask for, in the order of precedence of `Split.explicit`."""
     arrays = [*reversed(inputs), *([] if result is None else [result])]
     mesh, specs = _tiling.describe(arrays, devices)
     labels = [*reversed(signature.inputs), signature.result]

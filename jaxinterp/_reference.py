@@ -52,7 +52,7 @@ def _sum_integers(form: Form) -> Array:
     for d, (x, extent) in enumerate(zip(factor.components(), factor.stencil.extents, strict=True)):
         location = _stencil.locate(x.aligned(axes), extent, 1, np.float32)
         (tap,) = _taps(location, d, factor.stencil)
-        index[core(d)] = tap.index
+        index[core(d)] = tap.node
         values = jnp.where(tap.inside & ~location.lost, values, 0)
     values, *indices = jnp.broadcast_arrays(values, *(index[label] for label in signature.result))
     return lax.full_like(values, 0, shape=signature.result_shape(shapes)).at[*indices].add(values)
@@ -91,7 +91,7 @@ def _lookup(factor: Factor, dtype: np.dtype) -> Operand:
 class _Tap(NamedTuple):
     """One tap along one axis, or all of them as arrays."""
 
-    index: Array
+    node: Array
     inside: Array
     weights: dict[int, Array]  # by derivative
 
@@ -115,7 +115,7 @@ def _interpolate(
     def contribution(taps: tuple[_Tap, ...]) -> Array:
         # Selects, never multiplies by a mask: NaN outside must not leak, in either direction.
         valid = functools.reduce(operator.and_, (tap.inside for tap in taps)) & ~lost
-        index = tuple(taps[d].index for d in spatial)
+        index = tuple(taps[d].node for d in spatial)
         node = grid.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
         node = jnp.where(valid, node.astype(dtype), dtype.type(0))
         if stencil.rule.taps == 1:

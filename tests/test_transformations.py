@@ -100,7 +100,7 @@ def test_the_transpose_of_a_spline_is_splat():
 def test_jet(f):
     def taylor(grid, points):
         series = [(grid, -grid), (points / 4, jnp.ones_like(points))]
-        return jet.jet(f, (grid, points), series)[1]
+        return tuple(jet.jet(f, (grid, points), series)[1])
 
     def nested(grid, points):
         def path(t):

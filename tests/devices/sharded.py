@@ -62,7 +62,7 @@ class Case:
 
     def check(self, actual):
         """Compares the result and the gradients. Random terms' errors grow as a square root."""
-        assert_close(actual, self.expected, terms=32)
+        assert_close(tuple(actual), self.expected, terms=32)
 
 
 def with_gradients(function):
