@@ -9,7 +9,7 @@ from jax import export
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
-from support import assert_close, draw, draw_points, oracle_jit, stock
+from support import assert_close, draw, draw_points, quick_jit, stock
 
 import jaxinterp
 
@@ -58,7 +58,7 @@ def test_one_program_for_several_platforms_needs_no_kernel():
     exported = export.export(jax.jit(LINEAR), platforms=("cpu", "cuda", "rocm", "tpu"))(*args)
     assert "custom_call" not in exported.mlir_module()
     assert_close(exported.call(*args), STOCK(*args), terms=4)
-    assert_close(oracle_jit(gradients(exported.call))(*args), gradients(STOCK)(*args), terms=16)
+    assert_close(quick_jit(gradients(exported.call))(*args), gradients(STOCK)(*args), terms=16)
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
@@ -68,15 +68,15 @@ def test_symbolic_shapes(name):
     exported = export.export(jax.jit(function))(*specs)
     args = arguments((4, 7), 9)
     with jax.enable_x64():
-        expected = oracle_jit(function)(*(x.astype(float) for x in args))
-    assert_close(oracle_jit(exported.call)(*args), expected, terms=64)
+        expected = quick_jit(function)(*(x.astype(float) for x in args))
+    assert_close(quick_jit(exported.call)(*args), expected, terms=64)
 
 
 def test_symbolic_shapes_serve_every_size():
     specs = export.symbolic_args_specs(arguments(), ("h, w", "2, n"))
     exported = export.export(jax.jit(LINEAR))(*specs)
     for args in (arguments((1, 3), 1), arguments((9, 2), 20)):
-        assert_close(exported.call(*args), oracle_jit(STOCK)(*args), terms=4)
+        assert_close(exported.call(*args), quick_jit(STOCK)(*args), terms=4)
 
 
 @pytest.mark.parametrize("kind", ["Auto", "Explicit"])

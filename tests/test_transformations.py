@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from jax import lax
 from jax.experimental import checkify, jet
-from support import assert_close, draw, oracle_jit, stock
+from support import assert_close, draw, quick_jit, stock
 
 import jaxinterp
 from jaxinterp import _library
@@ -85,8 +85,8 @@ TRANSFORMATIONS = {
 @pytest.mark.parametrize("name", TRANSFORMATIONS)
 def test_as_stock(name):
     transform, before = TRANSFORMATIONS[name], _library.calls()
-    actual = oracle_jit(transform(LINEAR))(GRID, POINTS)
-    assert_close(actual, oracle_jit(transform(STOCK))(GRID, POINTS), terms=16)
+    actual = quick_jit(transform(LINEAR))(GRID, POINTS)
+    assert_close(actual, quick_jit(transform(STOCK))(GRID, POINTS), terms=16)
     assert _library.calls() > before or jax.default_backend() != "cpu"
 
 
@@ -110,8 +110,8 @@ def test_jet(f):
         return jax.jvp(lambda t: jax.jvp(path, (t,), (1.0,))[1], (0.0,), (1.0,))
 
     with jax.enable_x64():
-        expected = oracle_jit(nested)(GRID.astype(float), POINTS.astype(float))
-    assert_close(oracle_jit(taylor)(GRID, POINTS), expected, terms=64)
+        expected = quick_jit(nested)(GRID.astype(float), POINTS.astype(float))
+    assert_close(quick_jit(taylor)(GRID, POINTS), expected, terms=64)
 
 
 def test_jet_of_an_integer_lookup_is_zero():
@@ -123,16 +123,16 @@ def test_jet_of_an_integer_lookup_is_zero():
 
 @every_function
 def test_checkify_reports_nan_and_nothing_else(f):
-    checked = oracle_jit(checkify.checkify(gradients(f), checkify.all_checks))
+    checked = quick_jit(checkify.checkify(gradients(f), checkify.all_checks))
     assert checked(GRID, POINTS)[0].get() is None
-    forward = oracle_jit(checkify.checkify(f, checkify.nan_checks))
+    forward = quick_jit(checkify.checkify(f, checkify.nan_checks))
     assert "nan generated" in forward(GRID * np.nan, POINTS)[0].get()
 
 
 @pytest.mark.parametrize("name", ["cubic", "Spline", "splat", "map_product"])
 def test_debug_nans_is_quiet_op_by_op(name):
     f = FUNCTIONS[name]
-    expected = oracle_jit(gradients(f))(GRID, POINTS)
+    expected = quick_jit(gradients(f))(GRID, POINTS)
     with jax.debug_nans(True), jax.debug_infs(True), jax.disable_jit():
         assert_close(gradients(f)(GRID, POINTS), expected, terms=16)
 
@@ -159,6 +159,6 @@ def test_a_donated_grid_is_not_overwritten_while_it_is_read():
 def test_x64(enabled, dtype):
     args = GRID.astype(dtype) / 3, POINTS.astype(dtype)
     with jax.enable_x64(enabled):
-        actual, expected = (oracle_jit(gradients(f))(*args) for f in (LINEAR, STOCK))
+        actual, expected = (quick_jit(gradients(f))(*args) for f in (LINEAR, STOCK))
     assert jax.tree.map(lambda x: x.dtype, actual) == jax.tree.map(lambda x: x.dtype, expected)
     assert_close(actual, expected, terms=16)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy import ndimage
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
-from support import assert_close, oracle_jit
+from support import assert_close, quick_jit
 
 import jaxinterp
 from jaxinterp import _library
@@ -55,10 +55,10 @@ class Case:
     @functools.cached_property
     def expected(self):
         if self.stock:
-            return jax.device_get(oracle_jit(with_gradients(self.stock))(*self.arrays))
+            return jax.device_get(quick_jit(with_gradients(self.stock))(*self.arrays))
         with jax.enable_x64():
             function = with_gradients(functools.partial(self.function, backend="reference"))
-            return jax.device_get(oracle_jit(function)(*(x.astype(float) for x in self.arrays)))
+            return jax.device_get(quick_jit(function)(*(x.astype(float) for x in self.arrays)))
 
     def check(self, actual):
         """Compares the result and the gradients. Random terms' errors grow as a square root."""
@@ -173,7 +173,7 @@ def _collectives(program):
     return re.findall(pattern, program)
 
 
-def run(function, *arrays, stage=oracle_jit):
+def run(function, *arrays, stage=quick_jit):
     """The results, the collectives, and the axis sizes that the native kernels saw."""
     compiled = stage(function).lower(*arrays).compile()
     program = compiled.as_text()

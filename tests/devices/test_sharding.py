@@ -9,7 +9,7 @@ import pytest
 from jax import lax
 from jax.sharding import NamedSharding, PartitionSpec
 from sharded import CASES, SIZES, assert_on_shards, make_mesh, place, run, spec, with_gradients
-from support import assert_close, oracle_jit
+from support import assert_close, quick_jit
 
 import jaxinterp
 from jaxinterp import _tiling
@@ -119,7 +119,7 @@ class TestCollectives:
 
         mesh = make_mesh(kind)
         grid, (y, x), _ = LINEAR.arrays
-        expected = oracle_jit(functools.partial(curvature, LINEAR.stock))(grid, y, x)
+        expected = quick_jit(functools.partial(curvature, LINEAR.stock))(grid, y, x)
         x = jax.device_put(x, NamedSharding(mesh, PartitionSpec("i", "j")))  # and y is not
         with jax.set_mesh(mesh):
             results, _, sizes = run(functools.partial(curvature, LINEAR.function), grid, y, x)
@@ -138,9 +138,7 @@ class TestCollectives:
         with jax.enable_x64():
             grid, points, _ = place(LINEAR, make_mesh(kind), {"n": "ij"})
             result = LINEAR.function(grid.astype(float) / 3, points)
-            expected = oracle_jit(LINEAR.stock)(
-                LINEAR.arrays[0].astype(float) / 3, LINEAR.arrays[1]
-            )
+            expected = quick_jit(LINEAR.stock)(LINEAR.arrays[0].astype(float) / 3, LINEAR.arrays[1])
         assert result.dtype == np.float64
         assert result.sharding.shard_shape(result.shape)[-1] == SIZES["n"] // 4
         assert_close(result, expected, terms=4)
@@ -185,8 +183,8 @@ def test_the_padding_of_uneven_shards_is_not_summed():
         return case.function(*(lax.with_sharding_constraint(x + 1, sharding) for x in arrays))
 
     arrays = case.arrays[:-1]
-    expected = oracle_jit(case.stock)(*(x + 1 for x in arrays))
-    assert_close(oracle_jit(uneven)(*arrays), expected, terms=32)
+    expected = quick_jit(case.stock)(*(x + 1 for x in arrays))
+    assert_close(quick_jit(uneven)(*arrays), expected, terms=32)
 
 
 def test_inside_scan_and_remat():
