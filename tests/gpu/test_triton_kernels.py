@@ -15,7 +15,7 @@ from support import MODES, assert_close, draw, draw_points, noise_like
 
 pytest.importorskip("triton")
 
-from jaxinterp import (  # noqa: E402
+from jaxinterp import (
     _triton,
     _triton_calls,
     _triton_interpreter,

@@ -10,9 +10,9 @@ import pytest
 
 pytest.importorskip("triton")
 
-from assembly import kernels, lower, operations  # noqa: E402
+from assembly import kernels, lower, operations
 
-from jaxinterp import _triton, _triton_launch, map_coordinates, map_product, splat  # noqa: E402
+from jaxinterp import _triton, _triton_launch, map_coordinates, map_product, splat
 
 _REASON = _triton.unavailable("cuda")
 pytestmark = pytest.mark.skipif(_REASON is not None, reason=str(_REASON))
