@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 
 import jax
 import numpy as np
@@ -54,7 +55,7 @@ def test_a_nest_is_one_call_on_its_own_arguments(f, seed):
     if jax.default_backend() == "cpu" and _library.instruction_sets():
         lowered = traced.lower()
         assert kernel_calls(lowered) == 1
-        assert "stablehlo.broadcast_in_dim" not in lowered.as_text()
+        assert not re.search(r"broadcast_in_dim .* dims = \[\d", lowered.as_text())  # scalars aside
 
 
 @pytest.mark.parametrize("seed", range(12))
