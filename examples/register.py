@@ -42,7 +42,7 @@ def load(path: Path) -> np.ndarray:
         else:
             with Image.open(path) as image:
                 mode = "F" if Image.getmodebase(image.mode) == "L" else "RGB"
-                array = np.atleast_3d(ImageOps.exif_transpose(image).convert(mode))
+                array = np.atleast_3d(np.asarray(ImageOps.exif_transpose(image).convert(mode)))
     except (OSError, ValueError) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
     shape = array.shape[:-1]
@@ -149,7 +149,7 @@ def draw(
         axes.imshow(np.interp(image[middle], limits, [0, 1]), cmap="gray", vmin=0, vmax=1)
         axes.set_title(title)
 
-    rows, columns = np.indices(before.shape) + displacement[-2:, *middle]
+    rows, columns = np.indices(before.shape) + np.stack([x[middle] for x in displacement[-2:]])
     for coordinate in (rows, columns):
         lines = np.arange(0, coordinate.max(), max(before.shape) / 20)
         bottom[0].contour(coordinate, lines, colors="black", linewidths=0.6)

@@ -53,7 +53,7 @@ def render(
     opacity = 1 - passed[:, -1:]
 
     top, index = lax.top_k(weights, min(SHADED_SAMPLES, samples))
-    colours = fields.colour(field, points(index), rays.directions, sampler)
+    colours = fields.colour(field, points(index), jnp.asarray(rays.directions), sampler)
     # The shaded samples stand in for the others, so that a fog still has a colour.
     colour = (top[..., None] * colours).sum(1) / (top.sum(1, keepdims=True) + 1e-6)
     return opacity * colour + (1 - opacity) * background
