@@ -19,6 +19,11 @@ int width_for(int64_t channels, const Leaves<T>& leaves) {
   return width;
 }
 
+inline void prefetch_bytes(const void* data, int64_t bytes) {
+  for (int64_t at = 0; at < bytes; at += 64)
+    __builtin_prefetch(static_cast<const char*>(data) + at, 0, 2);
+}
+
 // Some consecutive channels of an operand.
 class ChannelRange {
  public:
@@ -141,6 +146,15 @@ int points_per_block(const Problem<T>& problem, int width) {
     points = std::min(points, kTableEntries / factor.taps());
   }
   return points / kMaxLanes * kMaxLanes;
+}
+
+// Asks for the rows that a block will touch, unless they are in L2 anyway.
+template <typename T>
+void prefetch_rows(const Leaves<T>& leaves, const Stencil<T>& stencil, const Spots<T>& spots,
+                   const Window& window, const T* cells, int width) {
+  if (window.size[0] * window.stride[0] * int64_t{sizeof(T)} <= kCachedBytes) return;
+  const int64_t zero = 0;
+  leaves.prefetch(stencil, spots, window, cells, {&zero, 1, true, 0}, width * sizeof(T));
 }
 
 // A part of a grid with the channels of each cell in a row of this width.

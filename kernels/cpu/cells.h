@@ -58,19 +58,19 @@ class Cells {
     }
   }
 
-  // Sets or multiplies rows by factor `f` at these spots: by one term, or all if `term` < 0.
-  void gather(size_t f, int64_t item, const Spots<T>& spots, int term, bool multiply,
-              Table<T>& table, T* rows) const {
-    const Factor<T>& factor = problem_.factors[f];
-    const Leaves<T>& leaves = *problem_.leaves;
-    const int width = wave_.width;
-    const bool copy = is_packed(f);
-    const Window window = copy ? packed(factor.window, factor.stencil.dims, width) : factor.window;
-    const T* cells =
-        copy ? copy_of(f, item) : factor.grid.template item<T>(item) + wave_.first_channel;
-    leaves.tabulate(factor.stencil, spots, window, term, width, table);
-    leaves.gather_rows(table, cells, copy ? width : wave_.channels, factor.stencil.lost, multiply,
-                       width, rows);
+  // Sets or multiplies rows by factor `f` at these spots.
+  void gather(size_t f, int64_t item, const Spots<T>& spots, bool multiply, Table<T>& table,
+              T* rows) const {
+    problem_.leaves->gather_rows(table, tabulate(f, item, spots, table), readable(f),
+                                 problem_.factors[f].stencil.lost, multiply, wave_.width, rows);
+  }
+
+  // Adds the rows' products with each term of the first factor to `slopes`.
+  void contract(int64_t item, const Spots<T>& spots, Table<T>& table, const T* rows,
+                T* slopes) const {
+    problem_.leaves->contract_rows(problem_.subject().stencil, spots, table,
+                                   tabulate(0, item, spots, table), readable(0), wave_.width, rows,
+                                   slopes);
   }
 
  private:
@@ -78,6 +78,21 @@ class Cells {
   static constexpr int64_t kWaveBytes = 8 << 20;
 
   bool is_packed(size_t f) const { return starts_[f + 1] > starts_[f]; }
+
+  int readable(size_t f) const { return is_packed(f) ? wave_.width : wave_.channels; }
+
+  // Fills the table, and returns the cells that it refers to.
+  const T* tabulate(size_t f, int64_t item, const Spots<T>& spots, Table<T>& table) const {
+    const Factor<T>& factor = problem_.factors[f];
+    const bool copy = is_packed(f);
+    const Window window =
+        copy ? packed(factor.window, factor.stencil.dims, wave_.width) : factor.window;
+    const T* cells =
+        copy ? copy_of(f, item) : factor.grid.template item<T>(item) + wave_.first_channel;
+    prefetch_rows(*problem_.leaves, factor.stencil, spots, window, cells, wave_.width);
+    problem_.leaves->tabulate(factor.stencil, spots, window, wave_.width, table);
+    return cells;
+  }
 
   T* copy_of(size_t f, int64_t item) const {
     return packed_.get() + ((item - wave_.first_item) * cells_per_item_ + starts_[f]) * wave_.width;

@@ -82,8 +82,8 @@ struct Window {
 // Every tap of a block: entry `tap * pitch + point`. The offset of a tap outside is negative.
 template <typename T>
 struct alignas(64) Table {
-  int32_t offset[kTableEntries];
-  T weight[kTableEntries];
+  int32_t offset[2 * kTableEntries];  // with room for the padding in `pitch`
+  T weight[2 * kTableEntries];
   int taps;
   int pitch;
   int count;
@@ -127,6 +127,10 @@ struct Leaves {
   // The nodes that `count` indices from `first` on stand for, on a periodic axis.
   void (*fold)(const Extent& extent, int32_t first, int count, int32_t* nodes);
 
+  // Asks the cache for a block's taps. Each tap is `bytes` long, in each of these planes.
+  void (*prefetch)(const Stencil<T>&, const Spots<T>&, const Window&, const T* cells,
+                   const Channels& planes, int bytes);
+
   // Across points. Channel c of the values starts at `values + offsets[c]`.
   void (*gather_points)(const Stencil<T>&, const Spots<T>&, const Source&, T* values,
                         const int64_t* offsets, Store);
@@ -134,16 +138,17 @@ struct Leaves {
   void (*contract_points)(const Stencil<T>&, const Spots<T>&, const Source&, const T* values,
                           const int64_t* offsets, T* slopes);
 
-  // Tabulates one term, or with `term` < 0 the directed sum of all. Taps outside point at the
-  // spare cells, which are `width` wide.
-  void (*tabulate)(const Stencil<T>&, const Spots<T>&, const Window&, int term, int width,
-                   Table<T>&);
+  // Taps outside point at the spare cells, which are `width` wide.
+  void (*tabulate)(const Stencil<T>&, const Spots<T>&, const Window&, int width, Table<T>&);
 
   // Across channels. Rows are `width` apart: 1, a power of two from 16 bytes to `lanes`, or a
   // multiple of `lanes`. Only `readable` channels of a cell may be read, and the rest count as 0.
   void (*gather_rows)(const Table<T>&, const T* cells, int readable, T lost, bool multiply,
                       int width, T* rows);
-  void (*scatter_rows)(Table<T>&, const T* rows, int width, T* cells);
+  // Overwrites the table's weights, and adds to `slopes` as `contract_points` does.
+  void (*contract_rows)(const Stencil<T>&, const Spots<T>&, Table<T>&, const T* cells, int readable,
+                        int width, const T* rows, T* slopes);
+  void (*scatter_rows)(const Table<T>&, const T* rows, int width, T* cells);
   void (*sum_rows)(const T* rows, int count, int channels, int width, T* sums);
 
   // Between rows and any layout. `load_rows` zeroes the channels beyond `count`.

@@ -12,7 +12,7 @@ template <typename T>
 struct Workspace {
   Spots<T> spots;
   Table<T> table;
-  alignas(64) T rows[kMaxLanes * kPitch];
+
   alignas(64) T values[kMaxLanes * kPitch];
   alignas(64) T sums[kMaxTerms * kPitch];
 };
@@ -65,6 +65,12 @@ void sample_planes(const Problem<T>& problem, int64_t item, int64_t first, int64
   source.channels = in_grid.view(0);
   source.data = static_cast<const char*>(factor.grid.data) +
                 (factor.grid.batch.at(item) + in_grid.base()) * size_of(source.dtype);
+  if (source.plain &&
+      source.window.size[0] * source.window.stride[0] * channels * int64_t{sizeof(T)} >
+          kCachedBytes) {
+    leaves.prefetch(factor.stencil, work.spots, source.window, static_cast<const T*>(source.data),
+                    source.channels, sizeof(T));
+  }
   if (problem.kind == Kind::kGather && sums_channels(problem)) {
     const int64_t same[kMaxLanes] = {};
     return leaves.gather_points(factor.stencil, work.spots, source, work.sums, same, Store::kAdd);
@@ -126,17 +132,6 @@ void sample_across_points(const Problem<T>& problem) {
   });
 }
 
-// A point with no tap inside ignores its values, even NaN. A lost point stays NaN.
-template <typename T>
-void ignore_unreached(const Table<T>& table, T* sums) {
-  for (int i = 0; table.any_outside && i < table.count; ++i) {
-    if (sums[i] == sums[i] || table.weight[i] != table.weight[i]) continue;
-    int32_t reached = -1;
-    for (int tap = 0; tap < table.taps; ++tap) reached &= table.offset[tap * table.pitch + i];
-    if (reached < 0) sums[i] = 0;
-  }
-}
-
 // One block of points and one wave of channels, across channels.
 template <typename T>
 void sample_rows(const Problem<T>& problem, const Cells<T>& cells, const Wave& wave,
@@ -149,7 +144,7 @@ void sample_rows(const Problem<T>& problem, const Cells<T>& cells, const Wave& w
   if (contract) channels.load(leaves, array, values.points, first, count, wave.width, work.values);
   for (size_t f = contract; f < problem.factors.size(); ++f) {
     locate_spots(leaves, problem.factors[f], item, first, count, work.spots);
-    cells.gather(f, item, work.spots, -1, f > 0, work.table, work.values);
+    cells.gather(f, item, work.spots, f > 0, work.table, work.values);
   }
   if (!sums_channels(problem)) {
     return channels.store(leaves, array, values.points, first, count, wave.width, work.values,
@@ -159,14 +154,7 @@ void sample_rows(const Problem<T>& problem, const Cells<T>& cells, const Wave& w
   clear_sums(problem, work.sums);
   if (contract) {
     locate_spots(leaves, problem.subject(), item, first, count, work.spots);
-    const int terms = problem.subject().stencil.terms;
-    for (int k = 0; k < terms; ++k) {
-      T* const rows = k + 1 < terms ? work.rows : work.values;
-      if (rows != work.values) std::copy_n(work.values, count * wave.width, rows);
-      cells.gather(0, item, work.spots, k, true, work.table, rows);
-      leaves.sum_rows(rows, count, wave.channels, wave.width, work.sums + k * kPitch);
-      ignore_unreached(work.table, work.sums + k * kPitch);
-    }
+    cells.contract(item, work.spots, work.table, work.values, work.sums);
   } else {
     leaves.sum_rows(work.values, count, wave.channels, wave.width, work.sums);
   }

@@ -96,21 +96,25 @@ Window tile_of(Window window, const Tiling& tiling, int tile) {
 template <typename T>
 class SortedScatter {
  public:
-  SortedScatter(const Problem<T>& problem, const Cells<T>& cells, int width)
-      : problem_(problem), factor_(problem.subject()), cells_(cells) {
-    const int64_t bytes = bytes_per_copy(factor_.stencil, width);
-    const int64_t budget = std::max<int64_t>(kSortBytes, factor_.cells() * width * sizeof(T));
-    chunks_per_round_ =
-        std::min(ceil_div(budget, kChunk * bytes), ceil_div(problem.points(), kChunk));
-    // Room for every point twice. Pages that are never written cost nothing.
-    entries_ = Scratch<char>(chunks_per_round_ * (2 * kChunk * bytes + 64));
-  }
+  SortedScatter(const Problem<T>& problem, const Cells<T>& cells)
+      : problem_(problem), factor_(problem.subject()), cells_(cells) {}
 
+  // Sorts points until their entries fill the budget, sums them, and repeats.
   void run(const Wave& wave, int64_t item) {
     const Tiling tiling = tiling_for(factor_, wave.width);
-    for (int64_t first = 0; first < problem_.points(); first += chunks_per_round_ * kChunk) {
-      sort(wave, tiling, item, first);
-      sum(wave, tiling, item, first > 0);
+    const int64_t copy_bytes = bytes_per_copy(factor_.stencil, wave.width);
+    const int64_t budget = std::max<int64_t>(kSortBytes, factor_.cells() * wave.width * sizeof(T));
+    for (int64_t sorted = 0; sorted < problem_.points();) {
+      const bool adding = sorted > 0;
+      Arena entries;
+      chunks_.clear();
+      while (sorted < problem_.points() && entries.used() < budget / 2 &&
+             chunks_.size() < kMaxChunks) {
+        const int64_t chunks = ceil_div(budget - entries.used(), kChunk * copy_bytes);
+        const int64_t end = std::min(sorted + chunks * kChunk, problem_.points());
+        sort(wave, tiling, item, std::exchange(sorted, end), end, entries);
+      }
+      sum(wave, tiling, item, adding);
     }
   }
 
@@ -120,18 +124,19 @@ class SortedScatter {
     size_t first_chunk, end_chunk;
   };
 
-  void sort(const Wave& wave, const Tiling& tiling, int64_t item, int64_t first) {
-    chunks_.resize(std::min(chunks_per_round_, ceil_div(problem_.points() - first, kChunk)));
-    std::atomic<int64_t> used{0};
-    parallel(*problem_.pool, chunks_.size(), [&](Tasks& tasks) {
+  static constexpr size_t kMaxChunks = 1 << 14;  // each has a count for every tile
+
+  void sort(const Wave& wave, const Tiling& tiling, int64_t item, int64_t first, int64_t end,
+            Arena& entries) {
+    const int64_t before = chunks_.size(), count = ceil_div(end - first, kChunk);
+    chunks_.resize(before + count);
+    parallel(*problem_.pool, count, [&](Tasks& tasks) {
       ChunkSorter<T> sorter(problem_, cells_, wave, tiling);
       do {
-        SortedChunk& chunk = chunks_[tasks.current()];
-        chunk.first = first + tasks.current() * kChunk;
-        chunk.count = std::min<int64_t>(kChunk, problem_.points() - chunk.first);
-        sorter.sort(item, chunk, [&](int64_t bytes) {
-          return entries_.get() + used.fetch_add(ceil_div(bytes, 64) * 64);
-        });
+        SortedChunk& chunk = chunks_[before + tasks.spread()];
+        chunk.first = first + tasks.spread() * kChunk;
+        chunk.count = std::min<int64_t>(kChunk, end - chunk.first);
+        sorter.sort(item, chunk, entries);
       } while (tasks.advance());
     });
   }
@@ -174,9 +179,8 @@ class SortedScatter {
       do {
         const Part& part = parts[tasks.current()];
         sum.begin(item, tile_of(factor_.window, tiling, part.tile));
-        for (size_t c = part.first_chunk; c < part.end_chunk; ++c) {
-          chunks_[c].add_to(sum, part.tile, copy_bytes);
-        }
+        add_segment(sum, chunks_.data() + part.first_chunk, chunks_.data() + part.end_chunk,
+                    part.tile, copy_bytes);
         sum.finish();
         tasks.await(turns[part.tile], part.turn);
         sum.write(adding || part.turn ? Store::kAdd : first_store(problem_));
@@ -188,8 +192,7 @@ class SortedScatter {
   const Problem<T>& problem_;
   const Factor<T>& factor_;
   const Cells<T>& cells_;
-  int64_t chunks_per_round_;
-  Scratch<char> entries_;
+
   std::vector<SortedChunk> chunks_;
 };
 
@@ -239,7 +242,7 @@ void scatter_sparse(const Problem<T>& problem, int64_t points_per_item, int64_t 
         const int64_t item = index / problem.points(), first = index % problem.points();
         const int count = std::min<int64_t>({block, end - index, problem.points() - first});
         locate_spots(leaves, factor, item, first, count, *spots);
-        leaves.tabulate(factor.stencil, *spots, factor.window, -1, 1, *table);
+        leaves.tabulate(factor.stencil, *spots, factor.window, 1, *table);
         for (int64_t c = low; c < std::min(low + channels, problem.channels()); ++c) {
           T row[kBlock];
           copy_points(values, item, values.channels.at(c), first, count, row);
@@ -289,7 +292,7 @@ void scatter(const Problem<T>& problem) {
   if (!needs_sort(problem, width)) {
     return for_each_wave([&](const Wave& wave) { scatter_unsorted(problem, cells, wave); });
   }
-  SortedScatter<T> sorted(problem, cells, width);
+  SortedScatter<T> sorted(problem, cells);
   for_each_wave([&](const Wave& wave) {
     for (int64_t i = 0; i < wave.items; ++i) sorted.run(wave, wave.first_item + i);
   });

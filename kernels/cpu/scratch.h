@@ -1,9 +1,13 @@
 // Temporary memory. XLA's scratch allocator gives nothing on a CPU, so it comes from the heap.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <mutex>
+#include <utility>
+#include <vector>
 
 namespace jaxinterp {
 
@@ -35,6 +39,32 @@ class Scratch {
     void operator()(T* data) const { free_scratch(data, bytes); }
   };
   std::unique_ptr<T, Free> data_;
+};
+
+// Memory that several threads take in pieces and that is given back all at once.
+class Arena {
+ public:
+  char* allocate(int64_t bytes) {
+    std::lock_guard lock(mutex_);
+    used_ += bytes;
+    if (bytes > room_) {
+      room_ = std::max(bytes, kSlabBytes);
+      next_ = slabs_.emplace_back(room_).get();
+    }
+    const int64_t taken = std::min((bytes + 63) / 64 * 64, room_);
+    room_ -= taken;
+    return std::exchange(next_, next_ + taken);
+  }
+
+  // The sum of the requests, which unlike the layout does not depend on their order.
+  int64_t used() const { return used_; }
+
+ private:
+  static constexpr int64_t kSlabBytes = 4 << 20;
+  std::mutex mutex_;
+  std::vector<Scratch<char>> slabs_;
+  char* next_ = nullptr;
+  int64_t room_ = 0, used_ = 0;
 };
 
 }  // namespace jaxinterp

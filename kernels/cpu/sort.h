@@ -35,19 +35,44 @@ struct SortedChunk {
   int64_t points_in(int tile) const {
     return (starts[tile + 1] - starts[tile]) * (copied ? 1 : kGroup);
   }
+};
 
-  template <typename T>
-  void add_to(TileSum<T>& sum, int tile, int64_t copy_bytes) const {
-    const int begin = starts[tile], end = starts[tile + 1];
-    if (copied) return sum.add_copies(entries + begin * copy_bytes, end - begin);
-    const auto* groups = reinterpret_cast<const uint16_t*>(entries);
-    for (int i = begin; i < end;) {
+// Adds one tile's points from these chunks. They lie in short, scattered runs, which no hardware
+// prefetcher can follow, so each run is asked for a few runs before its turn.
+template <typename T>
+void add_segment(TileSum<T>& sum, const SortedChunk* chunk, const SortedChunk* end, int tile,
+                 int64_t copy_bytes) {
+  constexpr int kAhead = 3;
+  struct Run {
+    const char* copies;
+    int64_t first, count;
+  } runs[kAhead] = {};
+  int64_t queued = 0;
+  auto queue = [&](Run next) {
+    if (next.copies) {
+      prefetch_bytes(next.copies, std::min<int64_t>(next.count * copy_bytes, 16 << 10));
+    } else if (next.count) {
+      sum.prefetch(next.first, next.count);
+    }
+    const Run due = std::exchange(runs[queued++ % kAhead], next);
+    due.copies ? sum.add_copies(due.copies, due.count) : sum.add(due.first, due.count);
+  };
+  for (; chunk != end; ++chunk) {
+    const int begin = chunk->starts[tile], stop = chunk->starts[tile + 1];
+    if (chunk->copied) {
+      if (begin < stop) queue({chunk->entries + begin * copy_bytes, 0, stop - begin});
+      continue;
+    }
+    const auto* groups = reinterpret_cast<const uint16_t*>(chunk->entries);
+    for (int i = begin; i < stop;) {
       const int low = groups[i] * kGroup;
-      for (++i; i < end && groups[i] == groups[i - 1] + 1;) ++i;
-      sum.add(first + low, std::min((groups[i - 1] + 1) * kGroup, count) - low);
+      for (++i; i < stop && groups[i] == groups[i - 1] + 1;) ++i;
+      queue({nullptr, chunk->first + low,
+             std::min((groups[i - 1] + 1) * kGroup, chunk->count) - low});
     }
   }
-};
+  for (int i = 0; i < kAhead; ++i) queue({});
+}
 
 template <typename T>
 class ChunkSorter {
@@ -60,9 +85,7 @@ class ChunkSorter {
         tiling_(tiling),
         work_(1) {}
 
-  // `allocate(bytes)` gives the place for the entries.
-  template <typename F>
-  void sort(int64_t item, SortedChunk& chunk, F allocate) {
+  void sort(int64_t item, SortedChunk& chunk, Arena& arena) {
     Work& work = *work_;
     const int count = chunk.count, groups = ceil_div(count, kGroup);
     for (int done = 0; done < count; done += kBlock) {
@@ -88,11 +111,11 @@ class ChunkSorter {
           if (work.last[i] != work.first[i]) list(work.last[i], i);
         }
       });
-      char* copies = allocate(chunk.starts.back() * bytes_per_copy(factor_.stencil, width_));
+      char* copies = arena.allocate(chunk.starts.back() * bytes_per_copy(factor_.stencil, width_));
       copy_points(item, chunk, copies);
       chunk.entries = copies;
     } else {
-      char* numbers = allocate(listed * sizeof(uint16_t));
+      char* numbers = arena.allocate(listed * sizeof(uint16_t));
       count_and_place(chunk, reinterpret_cast<uint16_t*>(numbers), [&](auto list) {
         for (int g = 0; g < groups; ++g) {
           for (int tile = work.group_first[g]; tile <= work.group_last[g]; ++tile) list(tile, g);

@@ -23,6 +23,16 @@ class RowReader {
     if (problem.factors.size() > 1) work_ = Scratch<Work>(1);
   }
 
+  void prefetch(int64_t item, int64_t first, int count) const {
+    const Operand& values = problem_.values;
+    const T* from = values.item<T>(item) + channels_.base() + values.points.at(first);
+    const int64_t step = values.points.step();
+    if (step > 1) return prefetch_bytes(from, count * std::min<int64_t>(step, width_) * sizeof(T));
+    for (int c = 0; c < channels_.count() && (c == 0 || channels_.offsets()[c]); ++c) {
+      prefetch_bytes(from + channels_.offsets()[c], count * sizeof(T));
+    }
+  }
+
   // At most `points_per_block` points.
   void read(int64_t item, int64_t first, int count, T* rows) const {
     const Operand& values = problem_.values;
@@ -30,7 +40,7 @@ class RowReader {
                    rows);
     for (size_t f = 1; f < problem_.factors.size(); ++f) {
       locate_spots(*problem_.leaves, problem_.factors[f], item, first, count, work_->spots);
-      cells_.gather(f, item, work_->spots, -1, true, work_->table, rows);
+      cells_.gather(f, item, work_->spots, true, work_->table, rows);
     }
   }
 
@@ -75,6 +85,21 @@ class TileSum {
     work_->spots.count = 0;
     work_->spots.based = false;
     summed_ = since_spill_ = 0;
+  }
+
+  // Asks for the start of a run of points. The leaves look ahead in a long one themselves.
+  void prefetch(int64_t first, int64_t run) const {
+    const int count = std::min<int64_t>(run, kBlock);
+    reader_.prefetch(item_, first, count);
+    for (const Factor<T>& factor : problem_.factors) {
+      for (int d = 0; d < factor.stencil.dims; ++d) {
+        const Operand& coords = factor.coords[d];
+        const int size = size_of(coords.dtype);
+        prefetch_bytes(static_cast<const char*>(coords.data) +
+                           (coords.batch.at(item_) + coords.points.at(first)) * size,
+                       count * size);
+      }
+    }
   }
 
   // Adds points of the problem.
@@ -143,7 +168,8 @@ class TileSum {
     Spots<T>& spots = work_->spots;
     if (spots.count == 0) return;
     seal(factor_.stencil, spots);
-    problem_.leaves->tabulate(factor_.stencil, spots, window_, -1, width_, work_->table);
+    prefetch_rows(*problem_.leaves, factor_.stencil, spots, window_, cells_, width_);
+    problem_.leaves->tabulate(factor_.stencil, spots, window_, width_, work_->table);
     problem_.leaves->scatter_rows(work_->table, work_->rows, width_, cells_);
     summed_ += spots.count;
     if ((since_spill_ += spots.count) >= kPointsPerSpill) spill();

@@ -170,18 +170,13 @@ void contract_block(const Stencil<T>& stencil, const Spots<T>& spots, const Sour
     for (int tap = 0; tap < total; ++tap) dots[tap] = V{};
     read(i, [&](auto fetch, Indices<T> reached) JAXINTERP_LAMBDA {
       for (int c = 0; c < channels; ++c) {
+        prefetch(values + offsets[c] + i, ahead_of(count));
         const V own = load_first<V>(values + offsets[c] + i, min(count - i, kLanes<T>));
         const V value = if_negative(reached, V{}, own);
         fetch(c, [&](int tap, V nodes) JAXINTERP_LAMBDA { dots[tap] += value * nodes; });
       }
     });
-    for (int term = 0; term < stencil.terms; ++term) {
-      V weights[Read::Taps::kCapacity];
-      footprint.weights(i, term, splat<V>(1), weights);
-      V sum = load<V>(slopes + term * kPitch + i);
-      for (int tap = 0; tap < total; ++tap) sum += weights[tap] * dots[tap];
-      store(slopes + term * kPitch + i, sum);
-    }
+    footprint.add_slopes(i, [&](int tap) JAXINTERP_LAMBDA { return dots[tap]; }, slopes);
   }
 }
 

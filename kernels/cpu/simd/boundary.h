@@ -73,6 +73,15 @@ __attribute__((noinline)) void bring_near(W* c, int32_t* whole, int lanes, int32
   }
 }
 
+// The node that the taps surround. jaxinterp/_weights.py gives the three rules.
+template <typename V>
+JAXINTERP_INLINE V node_of(V c, int taps) {
+  if (taps % 2 == 0) return floor(c);
+  const V positive = taps == 1 ? max(c, -c) : c, below = floor(positive);
+  const V nearest = positive - below >= Lane<V>(0.5) ? below + 1 : below;
+  return positive == c ? nearest : -nearest;
+}
+
 template <typename T, typename C>
 void locate_floats(const C* coordinates, int count, const Extent extent, int taps, int32_t* start,
                    T* fraction) {
@@ -80,25 +89,22 @@ void locate_floats(const C* coordinates, int count, const Extent extent, int tap
   using V = Vec<W>;
   using I = Indices<W>;
   constexpr int kN = kLanes<W>;
-  // The node is the coordinate cut toward zero, moved by one where the rest passes these.
-  const W epsilon = sizeof(W) == 4 ? 0x1p-25 : 0x1p-54;
-  const W up = taps % 2 ? 0.5 : 2;
-  const W down = taps == 1 ? epsilon - W(0.5) : taps % 2 ? -0.5 : 0;
   const int32_t shift = extent.origin - (taps - 1) / 2;
 
   auto split = [&](V c, I extra, int i) JAXINTERP_LAMBDA {
-    V node = convert<W>(convert<int32_t>(c));
-    const V rest = c - node;
-    node = rest >= up ? node + 1 : node;
-    node = rest < down ? node - 1 : node;
+    const V node = node_of(c, taps);
     store(fraction + i, convert<T>(c - node));
     const I first = convert<int32_t>(node) + extra + shift;
     store(start + i, extent.period ? modulo(first, extent.period) : first);
   };
   for (int i = 0; i < count; i += kN) {
-    V c = convert<W>(i + kN <= count ? load<Vec<C, kN>>(coordinates + i)
-                                     : load_first<Vec<C, kN>>(coordinates + i, count - i));
-    if (!any_negative(convert<int32_t>(~(c * c < W(kFar) * W(kFar))))) {
+    prefetch(coordinates + i, ahead_of(count));
+    V c = convert<W>(__builtin_expect(i + kN <= count, 1)
+                         ? load<Vec<C, kN>>(coordinates + i)
+                         : load_first<Vec<C, kN>>(coordinates + i, count - i));
+    // Magnitudes order as their bits do, with NaN last.
+    const Mask<V> magnitude = Mask<V>(c) & ~Mask<V>(-V{});
+    if (__builtin_expect(!any_negative(Mask<V>(splat<V>(kFar)) - magnitude), 1)) {
       split(c, I{}, i);
       continue;
     }
@@ -120,6 +126,7 @@ void locate_integers(const int32_t* coordinates, int count, const Extent extent,
   using I = Indices<T>;
   const int32_t shift = extent.origin - (taps - 1) / 2;
   for (int i = 0; i < count; i += kLanes<T>) {
+    prefetch(coordinates + i, ahead_of(count));
     const I c = load_first<I>(coordinates + i, min(count - i, kLanes<T>));
     store(start + i, extent.period ? modulo(modulo(c, extent.period) + shift, extent.period)
                                    : min(max(c, splat<I>(-kFar)), splat<I>(kFar)) + shift);

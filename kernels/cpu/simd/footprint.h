@@ -101,10 +101,22 @@ class Footprint {
   // The weights of all terms, summed along the direction if there is one.
   JAXINTERP_INLINE void weights(int i, V* result) const {
     weights(i, 0, stencil_.directed ? load<V>(spots_.direction[0] + i) : splat<V>(1), result);
-    for (int term = 1; term < stencil_.terms; ++term) {
+    for (int term = 1; stencil_.directed && term < stencil_.terms; ++term) {
       V more[kCapacity];
       weights(i, term, load<V>(spots_.direction[term] + i), more);
       for (int tap = 0; tap < total(); ++tap) result[tap] += more[tap];
+    }
+  }
+
+  // Adds each term's weighted sum of `dots(tap)` to its row of `slopes`.
+  template <typename F>
+  JAXINTERP_INLINE void add_slopes(int i, F dots, T* slopes) const {
+    for (int term = 0; term < stencil_.terms; ++term) {
+      V own[kCapacity];
+      weights(i, term, splat<V>(1), own);
+      V sum = load<V>(slopes + term * kPitch + i);
+      for (int tap = 0; tap < total(); ++tap) sum += own[tap] * dots(tap);
+      store(slopes + term * kPitch + i, sum);
     }
   }
 
@@ -136,20 +148,18 @@ class Footprint {
 
 template <typename T, int kDims, int kTaps>
 void tabulate_block(const Stencil<T>& stencil, const Spots<T>& spots, const Window& window,
-                    int term, int width, Table<T>& table) {
+                    int width, Table<T>& table) {
   using Taps = Footprint<T, kDims, kTaps>;
   using I = Indices<T>;
   const Taps footprint(stencil, spots, window);
   const int count = spots.count, total = footprint.total();
-  const int pitch = (count + kMaxLanes - 1) / kMaxLanes * kMaxLanes;
+  // An odd number of cache lines, so that the taps of a point fall in different cache sets.
+  const int pitch = ((count + kMaxLanes - 1) / kMaxLanes | 1) * kMaxLanes;
+  const I spares = ~iota<I>() * width;
   bool any_outside = false;
   for (int i = 0; i < count; i += kLanes<T>) {
     Vec<T> weights[Taps::kCapacity];
-    if (term < 0) {
-      footprint.weights(i, weights);
-    } else {
-      footprint.weights(i, term, splat<Vec<T>>(1), weights);
-    }
+    footprint.weights(i, weights);
     for (int tap = 0; tap < total; ++tap) store(table.weight + tap * pitch + i, weights[tap]);
 
     if (I first; footprint.interior(i, first)) {
@@ -161,7 +171,7 @@ void tabulate_block(const Stencil<T>& stencil, const Spots<T>& spots, const Wind
     I offsets[Taps::kCapacity], outside{};
     footprint.offsets(i, offsets);
     for (int tap = 0; tap < total; ++tap) {
-      const I spare = (~(iota<I>() * total + tap) | -kSpareCells) * width;
+      const I spare = spares - tap % (kSpareCells / kMaxLanes) * kMaxLanes * width;
       store(table.offset + tap * pitch + i, offsets[tap] < 0 ? spare : offsets[tap]);
       outside |= offsets[tap];
     }
@@ -171,10 +181,10 @@ void tabulate_block(const Stencil<T>& stencil, const Spots<T>& spots, const Wind
 }
 
 template <typename T>
-void tabulate(const Stencil<T>& stencil, const Spots<T>& spots, const Window& window, int term,
-              int width, Table<T>& table) {
+void tabulate(const Stencil<T>& stencil, const Spots<T>& spots, const Window& window, int width,
+              Table<T>& table) {
   specialise(stencil, [&](auto dims, auto taps) JAXINTERP_LAMBDA {
-    tabulate_block<T, dims, taps>(stencil, spots, window, term, width, table);
+    tabulate_block<T, dims, taps>(stencil, spots, window, width, table);
   });
 }
 

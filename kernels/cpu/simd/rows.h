@@ -26,9 +26,6 @@ JAXINTERP_INLINE void write(Lane<V>* to, V v, int64_t count, Store how) {
   }
 }
 
-// Hardware prefetchers lose track of dozens of planes, so ask for each this far ahead.
-constexpr int kPlanePrefetchBytes = 512;
-
 template <typename T, int N>
 void load_planes(const T* array, const Channels from, int64_t count, int width, T* rows) {
   using V = Vec<T>;
@@ -44,8 +41,7 @@ void load_planes(const T* array, const Channels from, int64_t count, int width, 
         v[c] = V{};
         if (c >= channels) continue;
         v[c] = load<V>(array + offsets[c] + i);
-        __builtin_prefetch(reinterpret_cast<const char*>(array + offsets[c] + i) +
-                           kPlanePrefetchBytes);
+        prefetch(array + offsets[c] + i, ahead_of(count));
       }
       interleave<N>(v);
       JAXINTERP_UNROLL
@@ -105,6 +101,7 @@ void load_any(const T* array, const Channels from, int64_t count, int width, T* 
       const int channels = max(min(from.count - first, N), 0);
       V v{};
       if (from.adjacent) {
+        prefetch(array + first, ahead_of(count));
         v = channels == N ? load<V>(array + first) : load_first<V>(array + first, channels);
       } else if (shared) {
         v = iota<V>() < T(channels) ? splat<V>(*array) : v;
@@ -145,7 +142,12 @@ template <typename T>
 void load_rows(const T* array, const Channels& from, int64_t count, int width, T* rows) {
   if (width == 1) {
     const int64_t step = from.step;
-    for (int64_t i = 0; i < count; ++i) rows[i] = array[i * step];
+    int64_t i = 0;
+    for (; step == 1 && i + kLanes<T> <= count; i += kLanes<T>) {
+      prefetch(array + i, ahead_of(count));
+      store(rows + i, load<Vec<T>>(array + i));
+    }
+    for (; i < count; ++i) rows[i] = array[i * step];
     return;
   }
   specialise_width<T>(width, [&](auto n) { load_any<T, n>(array, from, count, width, rows); });
@@ -155,7 +157,11 @@ template <typename T>
 void store_rows(const T* rows, int64_t count, int width, T* array, const Channels& to, Store how) {
   if (width == 1) {
     const int64_t step = to.step;
-    for (int64_t i = 0; i < count; ++i) {
+    int64_t i = 0;
+    for (; step == 1 && i + kLanes<T> <= count; i += kLanes<T>) {
+      write(array + i, load<Vec<T>>(rows + i), kLanes<T>, how);
+    }
+    for (; i < count; ++i) {
       array[i * step] = how == Store::kAdd ? array[i * step] + rows[i] : rows[i];
     }
     return;
@@ -180,15 +186,7 @@ void sum_rows(const T* rows, int count, int channels, int width, T* sums) {
         v[k] = used ? load<V>(row + width - N) : V{};
         for (int first = 0; first < width - N; first += N) v[k] += load<V>(row + first);
       }
-      JAXINTERP_UNROLL
-      for (int half = N / 2; half > 0; half /= 2) {
-        JAXINTERP_UNROLL
-        for (int k = 0; k < half; ++k) {
-          deinterleave<2>(v + 2 * k);
-          v[k] = v[2 * k] + v[2 * k + 1];
-        }
-      }
-      store(sums + i, load<V>(sums + i) + v[0]);
+      store(sums + i, load<V>(sums + i) + sum_each<N>(v));
     }
   });
 }

@@ -57,9 +57,8 @@ JAXINTERP_INLINE V splat(Lane<V> x) {
 
 template <typename V>
 JAXINTERP_INLINE V load(const Lane<V>* from) {
-  V v;
-  __builtin_memcpy(&v, from, sizeof(v));
-  return v;
+  typedef V Unaligned __attribute__((aligned(sizeof(Lane<V>))));
+  return *reinterpret_cast<const Unaligned*>(from);
 }
 
 template <typename V>
@@ -92,22 +91,54 @@ JAXINTERP_INLINE V if_negative(S sign, V a, V b) {
   return __builtin_convertvector(sign, Mask<V>) < 0 ? a : b;
 }
 
+// One bit for each negative lane.
 template <typename V>
-JAXINTERP_INLINE bool any_negative(V v) {
+JAXINTERP_INLINE uint32_t signs(V v) {
   [[maybe_unused]] constexpr bool kWords = sizeof(Lane<V>) == 4;
 #if defined(__AVX512F__)
-  if constexpr (kWords && sizeof(V) == 64) return _mm512_movepi32_mask(__m512i(v));
+  if constexpr (sizeof(V) == 64)
+    return kWords ? _mm512_movepi32_mask(__m512i(v)) : _mm512_movepi64_mask(__m512i(v));
 #endif
 #if defined(__AVX2__)
-  if constexpr (kWords && sizeof(V) == 32) return _mm256_movemask_ps(__m256(v));
+  if constexpr (sizeof(V) == 32)
+    return kWords ? _mm256_movemask_ps(__m256(v)) : _mm256_movemask_pd(__m256d(v));
 #endif
 #if defined(__SSE2__)
-  if constexpr (kWords && sizeof(V) == 16) return _mm_movemask_ps(__m128(v));
+  if constexpr (sizeof(V) == 16)
+    return kWords ? _mm_movemask_ps(__m128(v)) : _mm_movemask_pd(__m128d(v));
 #endif
-  Lane<V> bits = 0;
-  for (int i = 0; i < kLanesOf<V>; ++i) bits |= v[i];
-  return bits < 0;
+  uint32_t bits = 0;
+  for (int i = 0; i < kLanesOf<V>; ++i) bits |= uint32_t{v[i] < 0} << i;
+  return bits;
 }
+
+template <typename V>
+JAXINTERP_INLINE bool any_negative(V v) {
+  return signs(v) != 0;
+}
+
+// For lanes that fit an int32.
+template <typename V>
+JAXINTERP_INLINE V floor(V v) {
+#if defined(__AVX512F__)
+  if constexpr (sizeof(V) == 64 && sizeof(Lane<V>) == 4)
+    return _mm512_maskz_roundscale_ps(0xffff, v, _MM_FROUND_FLOOR);
+#elif defined(__AVX2__)
+  if constexpr (sizeof(V) == 32 && sizeof(Lane<V>) == 4) return _mm256_floor_ps(v);
+#endif
+  const V cut = convert<Lane<V>>(convert<int32_t>(v));
+  return cut > v ? cut - 1 : cut;
+}
+
+// Into L2, which can have more misses in flight than L1.
+JAXINTERP_INLINE void prefetch(const void* address, int64_t bytes_ahead = 0) {
+  __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(address) + bytes_ahead), 0,
+                     2);
+}
+
+// Hardware prefetchers stop at each page and lose track of dozens of streams, so a read of `count`
+// elements asks for the data this many bytes ahead. A short read is unlikely to be continued.
+JAXINTERP_INLINE int ahead_of(int64_t count) { return count < 64 ? 0 : 1024; }
 
 // Lane i of the result is lane `Pattern::at(i, lanes)` of a and b laid end to end.
 template <typename Pattern, typename V, size_t... I>
@@ -130,6 +161,9 @@ struct Zip {
 template <int kOdd>
 struct Unzip {
   static constexpr int at(int i, int) { return 2 * i + kOdd; }
+};
+struct Previous {
+  static constexpr int at(int i, int n) { return n - 1 + i; }
 };
 template <int kDistance>
 struct Swap {
@@ -217,6 +251,19 @@ JAXINTERP_INLINE void store_first(Lane<V>* to, V v, int count) {
   }
 }
 
+// Stores the lanes whose bits are set, side by side, and counts them. May write a whole vector.
+JAXINTERP_INLINE int store_selected(int32_t* to, Vec<int32_t> v, uint32_t bits) {
+#if defined(__AVX512F__)
+  store(to, Vec<int32_t>(_mm512_maskz_compress_epi32(bits, __m512i(v))));
+  return __builtin_popcount(bits);
+#else
+  int count = 0;
+  JAXINTERP_UNROLL
+  for (int i = 0; i < kLanes<int32_t>; ++i) to[count] = v[i], count += bits >> i & 1;
+  return count;
+#endif
+}
+
 // A store that bypasses the cache, where the vector is a whole, aligned cache line.
 template <typename V>
 JAXINTERP_INLINE void stream(Lane<V>* to, V v) {
@@ -280,10 +327,42 @@ JAXINTERP_INLINE V join(Half low, Half high) {
   }
 }
 
+// `part(0)`, `part(1)` and so on, laid end to end.
+template <typename V, typename Part, int kFirst = 0, typename F>
+JAXINTERP_INLINE V join_all(F part) {
+  if constexpr (sizeof(V) == sizeof(Part)) {
+    return part(kFirst);
+  } else {
+    using Half = Vec<Lane<V>, kLanesOf<V> / 2>;
+    constexpr int kMiddle = kFirst + sizeof(Half) / sizeof(Part);
+    return join<V>(join_all<Half, Part, kFirst>(part), join_all<Half, Part, kMiddle>(part));
+  }
+}
+
+// The sum of each N consecutive lanes of N vectors.
+template <int N, typename V>
+JAXINTERP_INLINE V sum_each(V* v) {
+  JAXINTERP_UNROLL
+  for (int half = N / 2; half > 0; half /= 2) {
+    JAXINTERP_UNROLL
+    for (int k = 0; k < half; ++k) {
+      deinterleave<2>(v + 2 * k);
+      v[k] = v[2 * k] + v[2 * k + 1];
+    }
+  }
+  return v[0];
+}
+
 // N / 2 pairs of neighbours, laid end to end.
 template <typename T, int N>
 JAXINTERP_INLINE auto load_pairs(const T* from, const int32_t* offsets) {
-  if constexpr (N > 2) {
+#if defined(__SSE2__)
+  if constexpr (sizeof(T) == 4 && N == 4) {
+    const __m128 low = __m128(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(from + offsets[0])));
+    return Vec<T, N>(_mm_loadh_pi(low, reinterpret_cast<const __m64*>(from + offsets[1])));
+  } else
+#endif
+      if constexpr (N > 2) {
     return join<Vec<T, N>>(load_pairs<T, N / 2>(from, offsets),
                            load_pairs<T, N / 2>(from, offsets + N / 4));
   } else if constexpr (sizeof(T) == 4) {
@@ -298,6 +377,7 @@ JAXINTERP_INLINE auto load_pairs(const T* from, const int32_t* offsets) {
 // `from[offsets[i]]` and the element after it, with one load for both.
 template <typename T>
 JAXINTERP_INLINE void gather_pairs(const T* from, const int32_t* offsets, Vec<T>* both) {
+  asm("" : "+r"(offsets) : "r"(from));  // reloading each offset beats keeping it in a register
   both[0] = load_pairs<T, kLanes<T>>(from, offsets);
   both[1] = load_pairs<T, kLanes<T>>(from, offsets + kLanes<T> / 2);
   deinterleave<2>(both);
