@@ -12,7 +12,7 @@ from sharded import CASES, SIZES, assert_on_shards, make_mesh, place, run, spec,
 from support import assert_close, quick_jit
 
 import jaxinterp
-from jaxinterp import _tiling
+from jaxinterp import _tiling, _triton
 
 LINEAR = CASES["linear"]
 
@@ -215,9 +215,8 @@ def test_tiles_are_named_on_meshes_of_any_size(sizes):
 
 @pytest.mark.parametrize("kind", ["Auto", "Explicit"])
 def test_triton_kernels_are_given_shards(kind, monkeypatch):
-    pytest.importorskip("jax_triton")
-    from jaxinterp import _triton
-
+    if reason := _triton.unavailable("cuda"):
+        pytest.skip(reason)
     seen = []
 
     def solve(form, options):
