@@ -80,7 +80,7 @@ def sample(
         # Integers have no NaN for a lost point.
         fill = jnp.asarray(0 if cval is None else cval, result.dtype)
         result = jnp.where(jnp.isnan(result), how.along_channels(fill, result.ndim), result)
-        if dtype == bool and how.rule.taps > 2:
+        if dtype == np.bool_ and how.rule.taps > 2:
             return result >= 0.5  # a spline rings, so hardly any value is exactly zero
     return _dtypes.restore(result, dtype)
 

@@ -16,12 +16,13 @@ def take_turns(
 ) -> dict[str, float]:
     """Each contender's median time in seconds, over turns that last about `seconds` in all."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
-    for run in contenders.values():
-        jax.block_until_ready(run())
     deadline, turns = time.perf_counter() + seconds, 0
     while turns < min_turns or time.perf_counter() < deadline:
         turns += 1
         for name, run in contenders.items():
+            # The other contenders have emptied the caches. A virtual machine may even have given the
+            # idle memory back to its host, which makes the next call several times slower.
+            jax.block_until_ready(run())
             burst: list[float] = []
             while sum(burst) < _BURST_SECONDS:
                 start = time.perf_counter()
