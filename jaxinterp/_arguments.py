@@ -39,7 +39,7 @@ def hashable_shape(shape: Any) -> tuple[Any, ...]:
     return tuple(x.item() if isinstance(x, (np.ndarray, Array)) else x for x in sizes)
 
 
-def check_shape(shape: tuple[Any, ...], name: str) -> tuple[int, ...]:
+def check_shape(shape: tuple[Any, ...], name: str) -> tuple[Any, ...]:
     for size in shape:
         if not (isinstance(size, int | np.integer) and size >= 0 or is_symbolic_dim(size)):
             raise ValueError(f"{name} must hold non-negative integers, not {shape}")

@@ -81,7 +81,7 @@ def kernels_serve(form: Form, options: Options) -> bool:
     rank = max(len(factor.stencil.extents) for factor in form.factors)
     if rank > 3:
         reason = f"interpolates along 1, 2 or 3 axes, not {rank}"
-    elif form.kind != "gather" and form.dtype.kind != "f":
+    elif form.kind != "gather" and form.real_dtype.kind != "f":
         reason = f"sums floating-point values, not {form.dtype}"
     else:
         return True

@@ -21,8 +21,8 @@ from jaxinterp._stencil import Term
 def solve(form: Form, options: Options) -> Array:
     """The form's unknown."""
     result = _solve(form, options)
-    # XLA drops the product. checkify looks for NaN after it, as after no primitive of ours.
-    return result * 1 if form.dtype.kind == "f" else result
+    # XLA drops the subtraction. checkify looks for NaN after it, as after no primitive of ours.
+    return result - 0 if form.real_dtype.kind == "f" else result
 
 
 def _solve(form: Form, options: Options) -> Array:
@@ -81,7 +81,7 @@ def _move_points(
         return _solve(form.replace(factor, new), options)
 
     def speed(d: int, axes: Axes) -> Array:
-        return velocity[d].aligned(axes).astype(form.dtype)
+        return velocity[d].aligned(axes).astype(form.real_dtype)
 
     if factor.direction is form.unknown:
         axes = form.unknown.axes
@@ -93,7 +93,7 @@ def _move_points(
         yield _stack(rows, axes.index(STACK))
     elif factor.direction is None and factor.stacked:
         tangent = moved[factor.coords[0]]
-        yield with_direction(Operand(tangent.axes, tangent.array.astype(form.dtype)))
+        yield with_direction(Operand(tangent.axes, tangent.array.astype(form.real_dtype)))
     else:
         axes = factor.point_labels
         old = [x.aligned(axes) for x in factor.direction.unstacked()] if factor.direction else None

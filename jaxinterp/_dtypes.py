@@ -13,12 +13,16 @@ def is_exact(dtype: np.dtype) -> bool:
     return not jnp.issubdtype(dtype, jnp.inexact)
 
 
+def is_wide(dtype: np.dtype) -> bool:
+    """Whether the dtype needs `jax_enable_x64`."""
+    return dtype.itemsize == (16 if dtype.kind == "c" else 8)
+
+
 def working(data: np.dtype, coordinates: Iterable[np.dtype] = ()) -> np.dtype:
-    """The dtype of weights and sums: float32, unless the data needs more."""
-    if is_exact(data):
-        wide = data.itemsize == 8 or any(dtype == np.float64 for dtype in coordinates)
-    else:
-        wide = jnp.finfo(data).bits == 64
+    """The dtype of sums: float32, unless the data needs more."""
+    if data.kind == "c":
+        return data
+    wide = is_wide(data) or is_exact(data) and np.dtype(np.float64) in coordinates
     return np.dtype(np.float64 if wide else np.float32)
 
 
@@ -31,10 +35,8 @@ def restore(result: Array, dtype: np.dtype) -> Array:
     return result.astype(dtype)
 
 
-def by_parts(f: Callable[..., Array], channel_axis: int | None, *arrays: Array | None) -> Array:
-    """Applies a real-linear function. Complex data passes as two channels of one call."""
+def by_parts(f: Callable[..., Array], *arrays: Array | None) -> Array:
+    """Applies a real-linear function to real arrays, or to each part of complex ones."""
     if not jnp.iscomplexobj(arrays[0]):
         return f(*arrays)
-    axis = -1 if channel_axis == -1 else 0
-    parts = jax.tree.map(lambda x: jnp.stack([x.real, x.imag], axis), arrays)
-    return lax.complex(*jnp.unstack(jax.vmap(f, axis, axis)(*parts), axis=axis))
+    return lax.complex(f(*jax.tree.map(jnp.real, arrays)), f(*jax.tree.map(jnp.imag, arrays)))

@@ -38,11 +38,11 @@ def _static(**kwargs: Any) -> Any:
 class Factor:
     """One grid looked up at its points."""
 
-    # Spatial axis d is labelled core(d). Any real dtype.
+    # Spatial axis d is labelled core(d). Any real dtype, or the form's complex one.
     grid: Operand
     # One operand with a STACK axis, or one per spatial axis. float32, float64 or int32.
     coords: tuple[Operand, ...]
-    # One weight per term along STACK, in the form's dtype. None stands for a single weight of 1.
+    # One weight per term along STACK, in the form's real dtype. None is a single weight of 1.
     direction: Operand | None
     stencil: Stencil = _static()
     # Set when separate coords may be the rows of one array, which has this many axes after the
@@ -75,8 +75,13 @@ class Form:
     values: Operand
     factors: tuple[Factor, ...]
     # Of values, directions, weights and every result: float32 or float64. With a single tap it
-    # may be the grid's own integer type, which is copied or summed exactly.
+    # may be the grid's own integer type, which is copied or summed exactly. With a single factor
+    # it may be complex: directions are then real, and T is the real part of the sum.
     dtype: np.dtype = _static()
+
+    @property
+    def real_dtype(self) -> np.dtype:
+        return np.finfo(self.dtype).dtype if self.dtype.kind == "c" else self.dtype
 
     @property
     def operands(self) -> list[Operand]:
@@ -119,7 +124,17 @@ class Form:
         stencil = self.subject.stencil
         core_shapes = {"gather": (), "scatter": stencil.shape, "contract": (len(stencil.terms),)}
         inputs = tuple(operand.axes for operand in self.operands if operand.known is not None)
-        return Signature(inputs, self.unknown.axes, core_shapes[self.kind], self.dtype)
+        dtype = self.real_dtype if self.kind == "contract" else self.dtype
+        return Signature(inputs, self.unknown.axes, core_shapes[self.kind], dtype)
+
+    @property
+    def sizes(self) -> dict[int, int]:
+        """The size of each loop label."""
+        return self.signature.sizes([x.shape for x in self.arrays])
+
+    @property
+    def result_shape(self) -> tuple[int, ...]:
+        return self.signature.result_shape([x.shape for x in self.arrays])
 
     @property
     def skeleton(self) -> "Skeleton":

@@ -59,7 +59,7 @@ def _grid_sample(
     reflection = "mirror" if align_corners else "reflect"
     boundary = {"zeros": "constant", "border": "nearest", "reflection": reflection}[padding_mode]
     how = Interpolation(_RULES[mode], _modes.parse(boundary, rank), 0, filtered=False)
-    grid = grid.astype(np.promote_types(_dtypes.working(grid.dtype), _dtypes.working(input.dtype)))
+    grid = grid.astype(np.float64 if _dtypes.is_wide(input.dtype) else _dtypes.working(grid.dtype))
 
     def pixels(position: Array, size: int) -> Array:
         length = jnp.asarray(size, position.dtype)

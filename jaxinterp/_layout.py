@@ -42,8 +42,7 @@ class Layout:
         """The layout of a form that is `fusable`."""
         for factor in form.factors:
             form = form.replace(factor, _restacked(factor))
-        signature, shapes = form.signature, [x.shape for x in form.arrays]
-        sizes, result_shape = signature.sizes(shapes), signature.result_shape(shapes)
+        signature, sizes, result_shape = form.signature, form.sizes, form.result_shape
         strides = {}
         for x in form.operands:
             shape = result_shape if x.known is None else x.array.shape

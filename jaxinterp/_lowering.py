@@ -13,7 +13,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
 import jaxinterp
-from jaxinterp import _backends, _partition
+from jaxinterp import _backends, _dtypes, _partition
 from jaxinterp._backends import Backend, Options
 from jaxinterp._labelled import Signature
 
@@ -62,6 +62,6 @@ def _lower(
         identity = hashlib.sha256(description.encode()).hexdigest()
         return _partition.over_auto_axes(ctx, operands, again, signature, identity)
     # A shard may be lowered on one of XLA's threads, which no `with jax.enable_x64()` reaches.
-    wide = any(aval.dtype.itemsize == 8 for aval in (*ctx.avals_in, *ctx.avals_out))
+    wide = any(_dtypes.is_wide(aval.dtype) for aval in (*ctx.avals_in, *ctx.avals_out))
     with jax.enable_x64(wide or jax.enable_x64.value):
         return mlir.lower_fun(local, multiple_results=False)(ctx, *operands)

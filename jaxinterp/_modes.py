@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 # SciPy's margin around a grid whose boundary the spline filter cannot express.
 _PADDING = 12
@@ -40,7 +41,7 @@ def hashable(mode: ModeNames) -> ModeNames:
 
 def parse(mode: ModeNames, rank: int) -> tuple[Mode, ...]:
     """One mode for each of `rank` axes."""
-    names = tuple(mode) if isinstance(mode, tuple | list) else (mode,) * rank
+    names: tuple[Any, ...] = tuple(mode) if isinstance(mode, tuple | list) else (mode,) * rank
     for name in names:
         if name not in MODES:
             raise NotImplementedError(

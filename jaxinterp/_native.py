@@ -1,5 +1,6 @@
 """The native backend: plans for the C++ kernels, which `kernels/cpu/call.cc` reads."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 
@@ -7,7 +8,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxinterp import _backends, _layout, _library, _reference
+from jaxinterp import _backends, _complex, _layout, _library, _reference
 from jaxinterp._backends import Options
 from jaxinterp._form import Factor, Form
 from jaxinterp._labelled import STACK, Operand
@@ -22,6 +23,9 @@ _KINDS = ("gather", "scatter", "contract")
 _SPARSE = 4
 # The kernels pack a product's grids, with 32-bit offsets and up to 16 channels a cell.
 _MAX_PRODUCT_CELLS = 2**27 - 1
+# Fused kernels put channels in a vector's lanes. A lookup of fewer channels than this is faster
+# alone, and no larger than its coordinates.
+_MIN_PRODUCT_CHANNELS = 3
 
 
 def unavailable(platform: str | None) -> str | None:
@@ -33,6 +37,9 @@ def solve(form: Form, options: Options) -> Array:
         return _reference.solve(form, options)
     if len(form.factors) > 1 and not _worth_fusing(form):
         return _layout.unfused(form, lambda part: solve(part, options))
+
+    if form.dtype.kind == "c":
+        return _solve_complex(form)
 
     # The kernels copy integers of a float's size. Narrower ones fit a float32 exactly.
     dtype = form.dtype if form.dtype.itemsize >= 4 else np.dtype(np.float32)
@@ -46,9 +53,24 @@ def solve(form: Form, options: Options) -> Array:
     return result.astype(form.dtype)
 
 
+def _solve_complex(form: Form) -> Array:
+    """The kernels read and write complex arrays in place, as pairs of floats."""
+    layout = Layout.of(_complex.as_real(form, _Pairs))
+    arrays = [x.array if isinstance(x, _Pairs) else x for x in layout.form.arrays]
+    return _call(form.kind, arrays, form.result_shape, form.signature.dtype, *_plan(layout))
+
+
+@dataclasses.dataclass
+class _Pairs:
+    array: Array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (*self.array.shape, 2)
+
+
 def _is_sparse(form: Form, factor: Factor) -> bool:
-    sizes = form.signature.sizes([x.shape for x in form.arrays])
-    points = math.prod(sizes[x] for x in form.point_labels if x not in factor.grid.axes)
+    points = math.prod(form.sizes[x] for x in form.point_labels if x not in factor.grid.axes)
     taps = points * factor.stencil.rule.taps ** len(factor.stencil.extents)
     return math.prod(factor.stencil.shape) > _SPARSE * taps
 
@@ -62,9 +84,14 @@ def _read_as_stored(form: Form, factor: Factor) -> bool:
 
 
 def _worth_fusing(form: Form) -> bool:
-    return _layout.fusable(form) and not any(
-        _is_sparse(form, factor) or math.prod(factor.stencil.shape) >= _MAX_PRODUCT_CELLS
-        for factor in form.factors
+    channels = math.prod(size for x, size in form.sizes.items() if x not in form.point_labels)
+    return (
+        channels >= _MIN_PRODUCT_CHANNELS
+        and _layout.fusable(form)
+        and not any(
+            _is_sparse(form, factor) or math.prod(factor.stencil.shape) >= _MAX_PRODUCT_CELLS
+            for factor in form.factors
+        )
     )
 
 

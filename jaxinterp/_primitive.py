@@ -81,7 +81,7 @@ def _jet(
     def along(t: Array) -> Array:
         arrays = [
             x + sum(term * t.astype(x.dtype) ** k for k, term in enumerate(terms, 1))
-            if jnp.issubdtype(x.dtype, jnp.floating)
+            if jnp.issubdtype(x.dtype, jnp.inexact)
             else x
             for x, terms in zip(primals, series, strict=True)
         ]
@@ -91,7 +91,7 @@ def _jet(
         return lambda t: jax.jvp(f, (t,), (jnp.ones_like(t),))[1]
 
     result = primitive.bind(*primals, **params)
-    if not jnp.issubdtype(result.dtype, jnp.floating):
+    if not jnp.issubdtype(result.dtype, jnp.inexact):
         return result, [jnp.zeros_like(result)] * len(series[0])
     f: Callable[[Array], Array] = along
     terms = []

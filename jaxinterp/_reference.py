@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxinterp import _stencil
+from jaxinterp import _complex, _stencil
 from jaxinterp._backends import Options
 from jaxinterp._form import Factor, Form
 from jaxinterp._labelled import Axes, Operand, core, loops
@@ -24,6 +24,8 @@ def unavailable(platform: str | None) -> str | None:
 
 
 def solve(form: Form, options: Options) -> Array:
+    if form.dtype.kind == "c":
+        return _complex.solve_by_parts(form, lambda real: solve(real, options))
     if form.kind == "gather":
         return _gather(form)
     if form.dtype.kind != "f":
@@ -38,15 +40,16 @@ def solve(form: Form, options: Options) -> Array:
     axes = tuple(label for label in form.values.axes if label in elsewhere)
     unmatched = [i for i, label in enumerate(form.values.axes) if label not in axes]
     values = form.values.array.sum(unmatched, form.dtype) if unmatched else form.values.array
-    shape = form.signature.result_shape([x.shape for x in form.arrays])
-    return jax.linear_transpose(forward, lax.full_like(values, 0, shape=shape))(values)[0]
+    return jax.linear_transpose(forward, lax.full_like(values, 0, shape=form.result_shape))(values)[
+        0
+    ]
 
 
 def _sum_integers(form: Form) -> Array:
     """A single-tap scatter in an integer dtype, which JAX cannot transpose."""
     (factor,) = form.factors
-    signature, shapes = form.signature, [x.shape for x in form.arrays]
-    sizes, axes = signature.sizes(shapes), loops(*signature.inputs)
+    signature, sizes = form.signature, form.sizes
+    axes = loops(*signature.inputs)
     index = {label: Operand((label,), jnp.arange(sizes[label])).aligned(axes) for label in axes}
     values = form.values.aligned(axes)
     for d, (x, extent) in enumerate(zip(factor.components(), factor.stencil.extents, strict=True)):
@@ -55,7 +58,7 @@ def _sum_integers(form: Form) -> Array:
         index[core(d)] = tap.node
         values = jnp.where(tap.inside & ~location.lost, values, 0)
     values, *indices = jnp.broadcast_arrays(values, *(index[label] for label in signature.result))
-    return lax.full_like(values, 0, shape=signature.result_shape(shapes)).at[*indices].add(values)
+    return lax.full_like(values, 0, shape=form.result_shape).at[*indices].add(values)
 
 
 def _gather(form: Form) -> Array:

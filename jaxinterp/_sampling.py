@@ -12,7 +12,7 @@ from jax import Array
 from jaxinterp import _dtypes, _fill, _prefilter
 from jaxinterp._backends import Options
 from jaxinterp._calculus import solve
-from jaxinterp._form import Form
+from jaxinterp._form import Factor, Form
 from jaxinterp._interpolation import Interpolation
 from jaxinterp._labelled import Operand
 from jaxinterp._points import Points
@@ -58,7 +58,7 @@ def coefficients(input: Array, cval: Array | None, how: Interpolation, options: 
             cval = how.along_channels(_finite(cval).astype(samples.dtype), samples.ndim)
         return _prefilter.coefficients(samples, how.rule.taps - 1, how.modes_by_axis, cval, options)
 
-    return _dtypes.by_parts(filter_real, how.channel_axis, input, cval)
+    return _dtypes.by_parts(filter_real, input, cval)
 
 
 def sample(
@@ -72,44 +72,42 @@ def sample(
     if how.rule.taps == 2 and _dtypes.is_exact(dtype) and all(map(_dtypes.is_exact, points.dtypes)):
         how = dataclasses.replace(how, rule=bspline(0))  # no fractions: stay exact
 
-    def sample_real(grid: Array, cval: Array | None) -> Array:
-        return _sample_real(grid, cval, points, how, options)
+    copied = how.rule.taps == 1 and _dtypes.is_exact(grid.dtype)
+    working = grid.dtype if copied else _dtypes.working(grid.dtype, points.dtypes)
+    factor = how.factor(grid, how.spatial_shape(grid), points, points.shape)
+    result = solve(Form(Operand(how.value_axes(points.shape)), (factor,), working), options)
 
-    result = _dtypes.by_parts(sample_real, how.channel_axis, grid, cval)
-    if _dtypes.is_exact(dtype) and not _dtypes.is_exact(result.dtype):
-        # Integers have no NaN for a lost point.
-        fill = jnp.asarray(0 if cval is None else cval, result.dtype)
-        result = jnp.where(jnp.isnan(result), how.along_channels(fill, result.ndim), result)
+    if cval is not None:
+        add_cval = functools.partial(_add_cval, factor, points, how)
+        result = _dtypes.by_parts(add_cval, result, cval.astype(working))
+    fill = how.along_channels(jnp.asarray(0 if cval is None else cval, working), result.ndim)
+    if (cut := points.cut(how.modes, how.unpadded(factor.stencil.shape))) is not None:
+        result = jnp.where(how.along_points(cut), fill, result)
+    if _dtypes.is_exact(dtype) and not copied:
+        result = jnp.where(jnp.isnan(result), fill, result)  # integers have no NaN for a lost point
         if dtype == np.bool_ and how.rule.taps > 2:
             return result >= 0.5  # a spline rings, so hardly any value is exactly zero
     return _dtypes.restore(result, dtype)
 
 
-def _sample_real(
-    grid: Array, cval: Array | None, points: Points, how: Interpolation, options: Options
+def _add_cval(
+    factor: Factor, points: Points, how: Interpolation, result: Array, cval: Array
 ) -> Array:
-    exact = _dtypes.is_exact(grid.dtype)
-    copies = how.rule.taps == 1
-    dtype = grid.dtype if copies and exact else _dtypes.working(grid.dtype, points.dtypes)
-    factor = how.factor(grid, how.spatial_shape(grid), points, points.shape)
-    axes = how.value_axes(points.shape)
-    result = solve(Form(Operand(axes), (factor,), dtype), options)
-
-    shape = how.unpadded(factor.stencil.shape)
-    fill = how.along_channels(jnp.asarray(0 if cval is None else cval, dtype), result.ndim)
-    if cval is not None:
-        rows = [x.aligned(axes) for x in factor.components()]
-        constant = [mode.boundary == "constant" for mode in how.modes]
-        if copies:
-            result = jnp.where(_fill.missing(rows, factor.stencil, exact), fill, result)
-        elif any(constant):
-            # A spline's taps reach far outside, so there a non-finite cval only replaces the
-            # points that lie outside themselves.
-            spline = how.rule.taps > 2
-            (term,) = factor.stencil.terms
-            result += _fill.fill(_finite(fill) if spline else fill, rows, factor.stencil, term)
-            if spline and (beyond := points.beyond(constant, shape)) is not None:
-                result = jnp.where(how.along_points(beyond) & ~jnp.isfinite(fill), fill, result)
-    if (cut := points.cut(how.modes, shape)) is not None:
-        result = jnp.where(how.along_points(cut), fill, result)
-    return result
+    """Makes a real result, whose taps outside read zero, read `cval` there."""
+    stencil = factor.stencil
+    fill = how.along_channels(cval, result.ndim)
+    rows = [x.aligned(how.value_axes(points.shape)) for x in factor.components()]
+    if how.rule.taps == 1:
+        return jnp.where(_fill.missing(rows, stencil, _dtypes.is_exact(result.dtype)), fill, result)
+    constant = [mode.boundary == "constant" for mode in how.modes]
+    if not any(constant):
+        return result
+    (term,) = stencil.terms
+    if how.rule.taps == 2:
+        return result + _fill.fill(fill, rows, stencil, term)
+    # A spline's taps reach far outside, so there a non-finite cval only replaces the points that
+    # lie outside themselves.
+    result += _fill.fill(_finite(fill), rows, stencil, term)
+    beyond = points.beyond(constant, how.unpadded(stencil.shape))
+    assert beyond is not None
+    return jnp.where(how.along_points(beyond) & ~jnp.isfinite(fill), fill, result)

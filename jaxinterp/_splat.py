@@ -83,13 +83,10 @@ def _splat(
     if order > 0 and _dtypes.is_exact(values.dtype):
         values = values.astype(_dtypes.working(values.dtype, points.dtypes))
 
-    def splat_real(values: Array) -> Array:
-        return _splat_real(values, points, shape, how, options)
-
-    return _dtypes.by_parts(splat_real, channel_axis, values).astype(values.dtype)
+    return _deposit(values, points, shape, how, options).astype(values.dtype)
 
 
-def _splat_real(
+def _deposit(
     values: Array, points: Points, shape: tuple[int, ...], how: Interpolation, options: Options
 ) -> Array:
     if not _dtypes.is_exact(values.dtype):
@@ -108,6 +105,8 @@ def _splat_real(
     operand = _axes.label(values, how.value_axes(common), full)
     grid = solve(Form(operand, (factor,), values.dtype), options)
     if how.filtered:
-        order = how.rule.taps - 1
-        grid = _prefilter.coefficients_transposed(grid, order, how.modes_by_axis, options)
+        order, modes = how.rule.taps - 1, how.modes_by_axis
+        grid = _dtypes.by_parts(
+            lambda x: _prefilter.coefficients_transposed(x, order, modes, options), grid
+        )
     return grid

@@ -20,8 +20,8 @@ def take_turns(
     while turns < min_turns or time.perf_counter() < deadline:
         turns += 1
         for name, run in contenders.items():
-            # The other contenders have emptied the caches. A virtual machine may even have given the
-            # idle memory back to its host, which makes the next call several times slower.
+            # The other contenders have emptied the caches. A virtual machine may even have given
+            # the idle memory back to its host, which makes the next call several times slower.
             jax.block_until_ready(run())
             burst: list[float] = []
             while sum(burst) < _BURST_SECONDS:

@@ -22,7 +22,17 @@ bool readable_in_place(const Factor<T>& factor) {
   return factor.grid.channels.adjacent() && factor.offsets_fit_int32();
 }
 
-// The factors that are read (all but a scatter's first), in place or from a packed copy.
+// Whether to copy a grid. Rows that end within a vector are slow to read in place.
+template <typename T>
+bool needs_packing(const Problem<T>& problem, const Factor<T>& factor) {
+  if (!readable_in_place(factor)) return true;
+  const bool ragged = width_for(problem.channels(), *problem.leaves) != problem.channels();
+  return ragged && factor.grid.points.last() == 0 && factor.cells() < INT32_MAX / kMaxWidth &&
+         problem.points() * factor.taps() > 8 * factor.cells();
+}
+
+// The factors that are read (all but a scatter's first), in place or from a packed copy. Each
+// copy follows a cell of zeros, for the taps outside.
 template <typename T>
 class Cells {
  public:
@@ -33,7 +43,7 @@ class Cells {
       const Factor<T>& factor = problem.factors[f];
       const bool read = f > 0 || problem.kind != Kind::kScatter;
       starts_.push_back(cells_per_item_);
-      if (read && !readable_in_place(factor)) cells_per_item_ += factor.cells();
+      if (read && needs_packing(problem, factor)) cells_per_item_ += 1 + factor.cells();
     }
     starts_.push_back(cells_per_item_);
     const int64_t bytes = cells_per_item_ * width * sizeof(T);
@@ -90,12 +100,14 @@ class Cells {
     const T* cells =
         copy ? copy_of(f, item) : factor.grid.template item<T>(item) + wave_.first_channel;
     prefetch_rows(*problem_.leaves, factor.stencil, spots, window, cells, wave_.width);
-    problem_.leaves->tabulate(factor.stencil, spots, window, wave_.width, table);
+    problem_.leaves->tabulate(factor.stencil, spots, window, wave_.width, 1, table);
+    table.any_outside &= !copy;
     return cells;
   }
 
   T* copy_of(size_t f, int64_t item) const {
-    return packed_.get() + ((item - wave_.first_item) * cells_per_item_ + starts_[f]) * wave_.width;
+    return packed_.get() +
+           ((item - wave_.first_item) * cells_per_item_ + starts_[f] + 1) * wave_.width;
   }
 
   void pack(size_t f) {
@@ -107,6 +119,7 @@ class Cells {
       do {
         split.run(tasks.spread(), [&](int64_t index, int64_t first, int64_t count) {
           const int64_t item = wave_.first_item + index;
+          if (first == 0) std::fill_n(copy_of(f, item) - wave_.width, wave_.width, T(0));
           channels.load(*problem_.leaves, factor.grid.template item<T>(item), cells, first, count,
                         wave_.width, copy_of(f, item) + first * wave_.width);
         });

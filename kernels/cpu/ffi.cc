@@ -7,6 +7,7 @@
 
 #include "call.h"
 #include "instruction_sets.h"
+#include "problem.h"
 #include "scratch.h"
 #include "xla/ffi/api/ffi.h"
 
@@ -21,15 +22,15 @@ std::atomic<const InstructionSet*> selected{supported_instruction_sets().back()}
 std::atomic<int64_t> calls{0};
 
 Buffer describe(const ffi::AnyBuffer& buffer) {
-  auto as = [&](Dtype dtype) {
-    return Buffer{buffer.untyped_data(), dtype, int64_t(buffer.element_count())};
+  auto as = [&](Dtype dtype) {  // a complex number is two elements
+    return Buffer{buffer.untyped_data(), dtype, int64_t(buffer.size_bytes()) / size_of(dtype)};
   };
   constexpr std::pair<ffi::DataType, Dtype> kDtypes[] = {
       {ffi::F32, Dtype::kF32},   {ffi::F64, Dtype::kF64}, {ffi::F16, Dtype::kF16},
       {ffi::BF16, Dtype::kBF16}, {ffi::S8, Dtype::kI8},   {ffi::S16, Dtype::kI16},
       {ffi::S32, Dtype::kI32},   {ffi::S64, Dtype::kI64}, {ffi::U8, Dtype::kU8},
       {ffi::U16, Dtype::kU16},   {ffi::U32, Dtype::kU32}, {ffi::U64, Dtype::kU64},
-      {ffi::PRED, Dtype::kU8}};
+      {ffi::PRED, Dtype::kU8},   {ffi::C64, Dtype::kF32}, {ffi::C128, Dtype::kF64}};
   for (const auto& [theirs, ours] : kDtypes) {
     if (buffer.element_type() == theirs) return as(ours);
   }

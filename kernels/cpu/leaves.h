@@ -138,8 +138,9 @@ struct Leaves {
   void (*contract_points)(const Stencil<T>&, const Spots<T>&, const Source&, const T* values,
                           const int64_t* offsets, T* slopes);
 
-  // Taps outside point at the spare cells, which are `width` wide.
-  void (*tabulate)(const Stencil<T>&, const Spots<T>&, const Window&, int width, Table<T>&);
+  // Taps outside point at a power of two of spare cells in front, each `width` wide.
+  void (*tabulate)(const Stencil<T>&, const Spots<T>&, const Window&, int width, int spares,
+                   Table<T>&);
 
   // Across channels. Rows are `width` apart: 1, a power of two from 16 bytes to `lanes`, or a
   // multiple of `lanes`. Only `readable` channels of a cell may be read, and the rest count as 0.

@@ -166,7 +166,7 @@ template <typename T>
 void sample_across_channels(const Problem<T>& problem) {
   int64_t copied = 0, taps = 0;
   for (const Factor<T>& factor : problem.factors) {
-    if (!readable_in_place(factor)) copied += factor.cells();
+    if (needs_packing(problem, factor)) copied += factor.cells();
     taps += factor.taps();
   }
   Cells<T> cells(problem, channels_per_wave(problem, copied));

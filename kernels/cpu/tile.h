@@ -169,7 +169,7 @@ class TileSum {
     if (spots.count == 0) return;
     seal(factor_.stencil, spots);
     prefetch_rows(*problem_.leaves, factor_.stencil, spots, window_, cells_, width_);
-    problem_.leaves->tabulate(factor_.stencil, spots, window_, width_, work_->table);
+    problem_.leaves->tabulate(factor_.stencil, spots, window_, width_, kSpareCells, work_->table);
     problem_.leaves->scatter_rows(work_->table, work_->rows, width_, cells_);
     summed_ += spots.count;
     if ((since_spill_ += spots.count) >= kPointsPerSpill) spill();

@@ -107,9 +107,9 @@ for count in (1000, 10_000):
 
 @linux
 def test_a_failed_allocation_is_a_python_error():
-    # Two channels are packed four wide, so the scratch is twice the grid.
+    # Each factor is packed into a copy of 256 MiB.
     script = """
-grid, many = jnp.ones((2, 4096, 4096)), jnp.ones((2, 2**22))
+grid, many = jnp.ones((3, 4096, 4096)), jnp.ones((2, 2**22))
 step = jax.jit(lambda g, x: map_product([g, g], [x, x], 1, channel_axis=0, sum_channels=True))
 print(step(grid, many)[0])
 limits = resource.getrlimit(resource.RLIMIT_AS)
@@ -132,7 +132,10 @@ print(step(grid, many)[0])
         (lambda call: call["arrays"].__setitem__(0, jnp.ones((4, 4))), "smaller than the plan"),
         (lambda call: call["arrays"].__setitem__(1, jnp.ones((2, 6))), "smaller than the plan"),
         (lambda call: call["arrays"].__setitem__(1, jnp.ones((2, 7), "u1")), "coordinates must"),
-        (lambda call: call["arrays"].__setitem__(0, jnp.ones((4, 5), "c8")), "not supported"),
+        (
+            lambda call: call["arrays"].__setitem__(0, jnp.ones((4, 5), "float8_e5m2")),
+            "not supported",
+        ),
         (lambda call: call.update(shape=(8,)), "result's size"),
         (lambda call: call.update(plan=call["plan"][:-1]), "too short"),
         (lambda call: call.update(plan=[*call["plan"], 0]), "too long"),

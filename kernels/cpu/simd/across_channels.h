@@ -203,14 +203,16 @@ void scatter_scalars(const Table<T>& table, const T* values, T* __restrict cells
     alignas(64) int32_t places[kPitch];
     alignas(64) T pairs[2 * kPitch];
     int end = 0;
-    for (int i = 0; i < count; i += kLanes<T>, end = i) {
+    for (int i = 0; i < count; i += kLanes<T>) {
       const I low = load<I>(offsets + i), high = load<I>(offsets + pitch + i);
       const I paired = (high == low + 1) & ~low;
-      store(places + i, paired < 0 ? low : -2 * (iota<I>() + 1));
+      if (!any_negative(~(low & high))) continue;
+      store(places + end, paired < 0 ? low : -2 * (iota<I>() + 1));
       const V value = load<V>(values + i);
       V both[2] = {load<V>(weights + i) * value, load<V>(weights + pitch + i) * value};
       interleave<2>(both);
-      store(pairs + 2 * i, both[0]), store(pairs + 2 * i + kLanes<T>, both[1]);
+      store(pairs + 2 * end, both[0]), store(pairs + 2 * end + kLanes<T>, both[1]);
+      end += kLanes<T>;
       for (uint32_t odd = signs(~paired & ~(low & high)); odd; odd &= odd - 1) {
         const int point = i + __builtin_ctz(odd);
         add_one(point, point), add_one(pitch + point, point);

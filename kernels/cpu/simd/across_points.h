@@ -5,59 +5,9 @@
 #include "simd/footprint.h"
 #include "simd/rows.h"
 #include "simd/vec.h"
+#include "simd/widen.h"
 
 namespace jaxinterp::JAXINTERP_ISA {
-
-inline float from_bits(uint32_t bits) {
-  float x;
-  __builtin_memcpy(&x, &bits, sizeof(x));
-  return x;
-}
-
-inline float from_float16(uint16_t bits) {
-  const uint32_t magnitude = bits & 0x7fff;
-  const float x = magnitude < 0x400     ? magnitude * 0x1p-24f
-                  : magnitude >= 0x7c00 ? from_bits(0x7f800000 | magnitude << 13)
-                                        : from_bits((magnitude << 13) + ((127 - 15) << 23));
-  return bits >> 15 ? -x : x;
-}
-
-// Reads a grid of any dtype and size, one lane at a time. Zero where the offset is negative.
-template <typename T>
-__attribute__((noinline)) void gather_any(const Source& source, int64_t channel,
-                                          const int64_t* offsets, int count, T* result) {
-  auto read = [&](auto stored, auto widen) {
-    const auto* data = static_cast<const decltype(stored)*>(source.data) + channel;
-    for (int i = 0; i < count; ++i) result[i] = offsets[i] < 0 ? 0 : T(widen(data[offsets[i]]));
-  };
-  auto same = [](auto x) { return x; };
-  switch (source.dtype) {
-    case Dtype::kF32:
-      return read(float(), same);
-    case Dtype::kF64:
-      return read(double(), same);
-    case Dtype::kF16:
-      return read(uint16_t(), from_float16);
-    case Dtype::kBF16:
-      return read(uint16_t(), [](uint32_t bits) { return from_bits(bits << 16); });
-    case Dtype::kI8:
-      return read(int8_t(), same);
-    case Dtype::kI16:
-      return read(int16_t(), same);
-    case Dtype::kI32:
-      return read(int32_t(), same);
-    case Dtype::kI64:
-      return read(int64_t(), same);
-    case Dtype::kU8:
-      return read(uint8_t(), same);
-    case Dtype::kU16:
-      return read(uint16_t(), same);
-    case Dtype::kU32:
-      return read(uint32_t(), same);
-    case Dtype::kU64:
-      return read(uint64_t(), same);
-  }
-}
 
 // Fetches the taps of a block, one vector of points and one channel at a time.
 template <typename T, int kDims, int kTaps, bool kPlain>
@@ -69,35 +19,18 @@ class Reader {
   JAXINTERP_INLINE Reader(const Taps& footprint, const Source& source)
       : footprint_(footprint),
         source_(source),
-        paired_(kPlain && footprint.taps() > 1 && source.window.stride[kDims - 1] == 1) {}
+        paired_(kPlain && footprint.taps() > 1 && source.window.stride[kDims - 1] == 1 &&
+                source.window.size[kDims - 1] > 1) {}
 
   // Calls `visit(fetch, reached)` for the vector at `i`. `fetch(c, use)` calls `use(tap, nodes)`
   // for each tap of channel c. `reached` is negative for the points with no tap inside.
   template <typename F>
   JAXINTERP_INLINE void operator()(int i, F visit) const {
-    const int taps = footprint_.taps(), total = footprint_.total();
+    const int total = footprint_.total();
     typename Taps::Offsets offsets[Taps::kCapacity];
     const bool interior = footprint_.interior(i, offsets[0]);
     if constexpr (kPlain && kTaps != 1) {
-      if (interior && paired_) {
-        int32_t first[kLanes<T>];
-        store(first, offsets[0]);
-        asm("" : "+m"(first));  // loading each lane from memory beats extracting it
-        return visit(
-            [&](int c, auto use) JAXINTERP_LAMBDA {
-              for (int row = 0; row < total; row += taps) {
-                const T* from = channel(c) + footprint_.step(row);
-                for (int j = 0; j < taps; j += 2) {
-                  const int odd = j + 1 == taps;  // then the last pair overlaps the one before
-                  V both[2];
-                  gather_pairs(from + j - odd, first, both);
-                  if (!odd) use(row + j, both[0]);
-                  use(row + j + 1 - odd, both[1]);
-                }
-              }
-            },
-            Indices<T>{});
-      }
+      if (interior && paired_) return read_interior(offsets[0], visit);
     }
     if (interior) {
       for (int tap = 1; tap < total; ++tap) offsets[tap] = offsets[0] + footprint_.step(tap);
@@ -106,21 +39,86 @@ class Reader {
     }
     auto reached = offsets[0];
     for (int tap = 1; tap < total; ++tap) reached &= offsets[tap];
-    visit(
-        [&](int c, auto use) JAXINTERP_LAMBDA {
-          if constexpr (kPlain) {
-            for (int tap = 0; tap < total; ++tap) use(tap, gather(channel(c), offsets[tap]));
-          } else {
+    if constexpr (kPlain) {
+      read_edge(offsets, reached, visit);
+    } else {
+      visit(
+          [&](int c, auto use) JAXINTERP_LAMBDA {
             V nodes[Taps::kCapacity];
-            gather_any(source_, source_.channels.offsets[c], reinterpret_cast<int64_t*>(offsets),
-                       total * kLanes<T>, reinterpret_cast<T*>(nodes));
+            gather_any<T>(source_, source_.channels.offsets[c], offsets, total, nodes);
             for (int tap = 0; tap < total; ++tap) use(tap, nodes[tap]);
-          }
-        },
-        convert<int32_t>(reached < 0));
+          },
+          convert<int32_t>(reached < 0));
+    }
   }
 
  private:
+  using I = Indices<T>;
+
+  template <typename F>
+  JAXINTERP_INLINE void read_interior(I offsets, F visit) const {
+    const int taps = footprint_.taps(), total = footprint_.total();
+    int32_t first[kLanes<T>];
+    store(first, offsets);
+    asm("" : "+m"(first));  // loading each lane from memory beats extracting it
+    visit(
+        [&](int c, auto use) JAXINTERP_LAMBDA {
+          for (int row = 0; row < total; row += taps) {
+            const T* from = channel(c) + footprint_.step(row);
+            for (int j = 0; j < taps; j += 2) {
+              const int odd = j + 1 == taps;  // then the last pair overlaps the one before
+              V both[2];
+              gather_pairs(from + j - odd, first, both);
+              if (!odd) use(row + j, both[0]);
+              use(row + j + 1 - odd, both[1]);
+            }
+          }
+        },
+        I{});
+  }
+
+  // Two taps still lie within one pair of neighbours, unless they wrap around.
+  template <typename F>
+  JAXINTERP_INLINE void read_edge(const I* offsets, I reached, F visit) const {
+    const int total = footprint_.total();
+    int32_t places[Taps::kCapacity][kLanes<T>];
+    bool paired = kTaps && kTaps % 2 == 0 && paired_;
+    if (paired) {
+      I apart{};
+      for (int tap = 0; tap < total; tap += 2) {
+        const I place = max(max(offsets[tap], offsets[tap + 1]) - 1, I{});
+        const I lower = min(offsets[tap], offsets[tap + 1]);
+        apart |= (lower - place) & ~lower;
+        store(places[tap], place);
+      }
+      paired = !any_negative(apart);
+    }
+    for (int tap = 0; !paired && tap < total; ++tap) store(places[tap], max(offsets[tap], I{}));
+    asm("" : "+m"(places));
+    const bool empty = !any_negative(~reached);
+    visit(
+        [&](int c, auto use) JAXINTERP_LAMBDA {
+          if (empty) {
+            for (int tap = 0; tap < total; ++tap) use(tap, V{});
+          } else if (paired) {
+            for (int tap = 0; tap < total; tap += 2) {
+              V both[2];
+              gather_pairs(channel(c), places[tap], both);
+              for (int j = 0; j < 2; ++j) {
+                const V node =
+                    if_negative(load<I>(places[tap]) - offsets[tap + j], both[1], both[0]);
+                use(tap + j, if_negative(offsets[tap + j], V{}, node));
+              }
+            }
+          } else {
+            for (int tap = 0; tap < total; ++tap) {
+              use(tap, if_negative(offsets[tap], V{}, gather(channel(c), places[tap])));
+            }
+          }
+        },
+        reached);
+  }
+
   JAXINTERP_INLINE const T* channel(int c) const {
     return static_cast<const T*>(source_.data) + source_.channels.offsets[c];
   }

@@ -148,14 +148,14 @@ class Footprint {
 
 template <typename T, int kDims, int kTaps>
 void tabulate_block(const Stencil<T>& stencil, const Spots<T>& spots, const Window& window,
-                    int width, Table<T>& table) {
+                    int width, int spares, Table<T>& table) {
   using Taps = Footprint<T, kDims, kTaps>;
   using I = Indices<T>;
   const Taps footprint(stencil, spots, window);
   const int count = spots.count, total = footprint.total();
   // An odd number of cache lines, so that the taps of a point fall in different cache sets.
   const int pitch = ((count + kMaxLanes - 1) / kMaxLanes | 1) * kMaxLanes;
-  const I spares = ~iota<I>() * width;
+
   bool any_outside = false;
   for (int i = 0; i < count; i += kLanes<T>) {
     Vec<T> weights[Taps::kCapacity];
@@ -171,7 +171,7 @@ void tabulate_block(const Stencil<T>& stencil, const Spots<T>& spots, const Wind
     I offsets[Taps::kCapacity], outside{};
     footprint.offsets(i, offsets);
     for (int tap = 0; tap < total; ++tap) {
-      const I spare = spares - tap % (kSpareCells / kMaxLanes) * kMaxLanes * width;
+      const I spare = ~((iota<I>() + tap * kMaxLanes) & (spares - 1)) * width;
       store(table.offset + tap * pitch + i, offsets[tap] < 0 ? spare : offsets[tap]);
       outside |= offsets[tap];
     }
@@ -182,9 +182,9 @@ void tabulate_block(const Stencil<T>& stencil, const Spots<T>& spots, const Wind
 
 template <typename T>
 void tabulate(const Stencil<T>& stencil, const Spots<T>& spots, const Window& window, int width,
-              Table<T>& table) {
+              int spares, Table<T>& table) {
   specialise(stencil, [&](auto dims, auto taps) JAXINTERP_LAMBDA {
-    tabulate_block<T, dims, taps>(stencil, spots, window, width, table);
+    tabulate_block<T, dims, taps>(stencil, spots, window, width, spares, table);
   });
 }
 

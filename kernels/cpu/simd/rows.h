@@ -90,52 +90,78 @@ void store_planes(const T* rows, int64_t count, int width, T* array, const Chann
   }
 }
 
-template <typename T, int N>
-void load_any(const T* array, const Channels from, int64_t count, int width, T* rows) {
-  using V = Vec<T, N>;
-  bool shared = true;  // one value for all channels, as when they are summed
-  for (int c = 0; c < from.count; ++c) shared &= from.offsets[c] == 0;
-  if (from.step == 1 && !shared) return load_planes<T, N>(array, from, count, width, rows);
-  for (int64_t i = 0; i < count; ++i, array += from.step, rows += width) {
-    for (int first = 0; first < width; first += N) {
-      const int channels = max(min(from.count - first, N), 0);
-      V v{};
-      if (from.adjacent) {
-        prefetch(array + first, ahead_of(count));
-        v = channels == N ? load<V>(array + first) : load_first<V>(array + first, channels);
-      } else if (shared) {
-        v = iota<V>() < T(channels) ? splat<V>(*array) : v;
-      } else {
-        for (int c = 0; c < channels; ++c) v[c] = array[from.offsets[first + c]];
-      }
-      store(rows + first, v);
+// Calls `move(point, first, channels)` for each vector of each row that holds `channels` in all.
+template <int N, typename F>
+JAXINTERP_INLINE void for_each_part(int64_t count, int channels, F move) {
+  const int whole = channels / N * N, rest = channels - whole;
+  if (channels == N) {
+    for (int64_t i = 0; i < count; ++i) move(i, 0, N);
+  } else if (channels < N) {
+    for (int64_t i = 0; i < count; ++i) move(i, 0, rest);
+  } else {
+    for (int64_t i = 0; i < count; ++i) {
+      for (int first = 0; first < whole; first += N) move(i, first, N);
+      if (rest) move(i, whole, rest);
     }
   }
 }
 
 template <typename T, int N>
-void store_any(const T* rows, int64_t count, int width, T* array, const Channels to, Store how) {
-  if (to.step == 1) {
-    return specialise<0, 1, 2>(int(how), [&](auto constant) JAXINTERP_LAMBDA {
-      store_planes<T, N, Store(int{constant})>(rows, count, width, array, to);
+void load_any(const T* array, const Channels from, int64_t count, int width, T* __restrict rows) {
+  using V = Vec<T, N>;
+  bool shared = true;  // one value for all channels, as when they are summed
+  for (int c = 0; c < from.count; ++c) shared &= from.offsets[c] == 0;
+  auto fill = [&](auto part) JAXINTERP_LAMBDA {
+    for_each_part<N>(count, from.count, [&](int64_t i, int first, int channels) JAXINTERP_LAMBDA {
+      store(rows + i * width + first, part(array + i * from.step, first, channels));
+    });
+  };
+  if (shared) {
+    fill([](const T* point, int, int channels) JAXINTERP_LAMBDA {
+      return iota<Mask<V>>() < Lane<Mask<V>>(channels) ? splat<V>(*point) : V{};
+    });
+  } else if (from.adjacent) {
+    fill([&](const T* point, int first, int channels) JAXINTERP_LAMBDA {
+      prefetch(point + first, 4 * ahead_of(count * from.count));
+      return channels == N ? load<V>(point + first) : load_first<V>(point + first, channels);
+    });
+  } else if (from.step == 1) {
+    load_planes<T, N>(array, from, count, width, rows);
+  } else {
+    for (int64_t i = 0; i < count; ++i) {
+      for (int c = 0; c < width; ++c)
+        rows[i * width + c] = c < from.count ? array[i * from.step + from.offsets[c]] : 0;
+    }
+  }
+}
+
+template <typename T, int N, Store kHow>
+void store_any(const T* rows, int64_t count, int width, T* __restrict array, const Channels to) {
+  if (to.step == 1) return store_planes<T, N, kHow>(rows, count, width, array, to);
+  if (!to.adjacent) {
+    for (int64_t i = 0; i < count; ++i) {
+      for (int c = 0; c < to.count; ++c) {
+        T& element = array[i * to.step + to.offsets[c]];
+        element = kHow == Store::kAdd ? element + rows[i * width + c] : rows[i * width + c];
+      }
+    }
+    return;
+  }
+  auto move = [&](int64_t i, int first, int channels, Store how) JAXINTERP_LAMBDA {
+    write(array + i * to.step + first, load<Vec<T, N>>(rows + i * width + first), channels, how);
+  };
+  // In a dense array a row may spill into the places of later points.
+  int64_t done = 0;
+  if (to.step == to.count && to.count < width && kHow != Store::kAdd) {
+    done = max<int64_t>(count - (width - 1) / to.count, 0);
+    for_each_part<N>(done, width, [&](int64_t i, int first, int) JAXINTERP_LAMBDA {
+      move(i, first, N, Store::kSet);
     });
   }
-  // In a dense array a row may spill into the next point's place, which is written later.
-  const bool dense = to.adjacent && to.step == to.count && how != Store::kAdd;
-  for (int64_t i = 0; i < count; ++i, array += to.step, rows += width) {
-    if (to.adjacent) {
-      const int64_t room = dense ? (count - i) * to.count : to.count;
-      for (int first = 0; first < to.count; first += N) {
-        write(array + first, load<Vec<T, N>>(rows + first), room - first,
-              to.count % N && how == Store::kStream ? Store::kSet : how);
-      }
-      continue;
-    }
-    for (int c = 0; c < to.count; ++c) {
-      T& element = array[to.offsets[c]];
-      element = how == Store::kAdd ? element + rows[c] : rows[c];
-    }
-  }
+  const Store how = kHow == Store::kStream && to.count < width ? Store::kSet : kHow;
+  for_each_part<N>(count - done, to.count,
+                   [&](int64_t i, int first, int channels)
+                       JAXINTERP_LAMBDA { move(done + i, first, channels, how); });
 }
 
 template <typename T>
@@ -166,7 +192,11 @@ void store_rows(const T* rows, int64_t count, int width, T* array, const Channel
     }
     return;
   }
-  specialise_width<T>(width, [&](auto n) { store_any<T, n>(rows, count, width, array, to, how); });
+  specialise_width<T>(width, [&](auto n) {
+    specialise<0, 1, 2>(int(how), [&](auto constant) JAXINTERP_LAMBDA {
+      store_any<T, decltype(n)::value, Store(int{constant})>(rows, count, width, array, to);
+    });
+  });
 }
 
 // Reads and writes up to the end of the last vector of points.

@@ -120,11 +120,14 @@ JAXINTERP_INLINE bool any_negative(V v) {
 // For lanes that fit an int32.
 template <typename V>
 JAXINTERP_INLINE V floor(V v) {
+  [[maybe_unused]] constexpr bool kWords = sizeof(Lane<V>) == 4;
 #if defined(__AVX512F__)
-  if constexpr (sizeof(V) == 64 && sizeof(Lane<V>) == 4)
-    return _mm512_maskz_roundscale_ps(0xffff, v, _MM_FROUND_FLOOR);
+  if constexpr (sizeof(V) == 64)
+    return kWords ? V(_mm512_maskz_roundscale_ps(0xffff, __m512(v), _MM_FROUND_FLOOR))
+                  : V(_mm512_maskz_roundscale_pd(0xff, __m512d(v), _MM_FROUND_FLOOR));
 #elif defined(__AVX2__)
-  if constexpr (sizeof(V) == 32 && sizeof(Lane<V>) == 4) return _mm256_floor_ps(v);
+  if constexpr (sizeof(V) == 32)
+    return kWords ? V(_mm256_floor_ps(__m256(v))) : V(_mm256_floor_pd(__m256d(v)));
 #endif
   const V cut = convert<Lane<V>>(convert<int32_t>(v));
   return cut > v ? cut - 1 : cut;
@@ -283,33 +286,6 @@ inline void fence() {
 #endif
 }
 
-// `from[offsets[i]]`, and zero where the offset is negative.
-template <typename T>
-JAXINTERP_INLINE Vec<T> gather(const T* from, Indices<T> offsets) {
-#if defined(__AVX512F__)
-  if constexpr (sizeof(T) == 4) {
-    const __m512i index = __m512i(offsets);
-    return _mm512_mask_i32gather_ps(__m512{}, _mm512_movepi32_mask(~index), index, from, 4);
-  } else {
-    const __m256i index = __m256i(offsets);
-    return _mm512_mask_i32gather_pd(__m512d{}, _mm256_movepi32_mask(~index), index, from, 8);
-  }
-#elif defined(__AVX2__)
-  if constexpr (sizeof(T) == 4) {
-    return _mm256_mask_i32gather_ps(__m256{}, from, __m256i(offsets), __m256(~offsets), 4);
-  } else {
-    const __m256d mask = __m256d(convert<int64_t>(~offsets));
-    return _mm256_mask_i32gather_pd(__m256d{}, from, __m128i(offsets), mask, 8);
-  }
-#else
-  static constexpr T kZero = 0;
-  Vec<T> v;
-  JAXINTERP_UNROLL
-  for (int i = 0; i < kLanes<T>; ++i) v[i] = *(offsets[i] < 0 ? &kZero : from + offsets[i]);
-  return v;
-#endif
-}
-
 template <typename V, typename Half>
 JAXINTERP_INLINE V join(Half low, Half high) {
 #if defined(__AVX512F__)
@@ -353,6 +329,22 @@ JAXINTERP_INLINE V sum_each(V* v) {
   return v[0];
 }
 
+// `from[offsets[i]]`. Gather instructions are several times slower than this on AMD's processors,
+// and on Intel's that have the Downfall fix.
+template <typename T>
+JAXINTERP_INLINE Vec<T> gather(const T* from, const int32_t* offsets) {
+  asm("" : "+r"(offsets) : "r"(from));  // reloading each offset beats keeping it in a register
+  using Part = Vec<T, 16 / sizeof(T)>;
+  return join_all<Vec<T>, Part>([&](int k) JAXINTERP_LAMBDA {
+    const int32_t* own = offsets + k * kLanesOf<Part>;
+    if constexpr (sizeof(T) == 4) {
+      return Part{from[own[0]], from[own[1]], from[own[2]], from[own[3]]};
+    } else {
+      return Part{from[own[0]], from[own[1]]};
+    }
+  });
+}
+
 // N / 2 pairs of neighbours, laid end to end.
 template <typename T, int N>
 JAXINTERP_INLINE auto load_pairs(const T* from, const int32_t* offsets) {
@@ -377,7 +369,7 @@ JAXINTERP_INLINE auto load_pairs(const T* from, const int32_t* offsets) {
 // `from[offsets[i]]` and the element after it, with one load for both.
 template <typename T>
 JAXINTERP_INLINE void gather_pairs(const T* from, const int32_t* offsets, Vec<T>* both) {
-  asm("" : "+r"(offsets) : "r"(from));  // reloading each offset beats keeping it in a register
+  asm("" : "+r"(offsets) : "r"(from));  // as in `gather`
   both[0] = load_pairs<T, kLanes<T>>(from, offsets);
   both[1] = load_pairs<T, kLanes<T>>(from, offsets + kLanes<T> / 2);
   deinterleave<2>(both);
