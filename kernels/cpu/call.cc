@@ -66,8 +66,8 @@ class Reader {
     }
   }
 
-  // An operand whose core axes take it `reach` elements further, and hold `core` elements.
-  Operand operand(bool unknown, int64_t reach = 0, int64_t core = 1) {
+  // An operand whose core axes take it `reach` elements further.
+  Operand operand(bool unknown, int64_t reach = 0) {
     const int64_t result = call_.buffers.size() - 1;
     const Buffer& buffer =
         call_.buffers[next("a buffer's number", unknown ? result : 0, result - !unknown)];
@@ -80,12 +80,12 @@ class Reader {
       for (int64_t size : nests_[nest]) {
         const int64_t stride = next("a stride", 0);
         reach += checked_product(size, stride) - stride;
-        if (stride) core = checked_product(core, size);
+
         walks[nest]->append(size, stride);
       }
     }
     require(offset + reach < buffer.elements, "an operand is smaller than the plan needs");
-    require(!unknown || core == buffer.elements, "the result's size does not match the plan");
+
     return operand;
   }
 
@@ -130,12 +130,11 @@ Factor<T> read_factor(Reader& reader, bool unknown_grid, bool unknown_direction)
     require(dtype == Dtype::kF32 || dtype == Dtype::kF64 || dtype == Dtype::kI32,
             "coordinates must be float32, float64 or int32");
   }
-  factor.grid = reader.operand(unknown_grid, reach, cells);
+  factor.grid = reader.operand(unknown_grid, reach);
   require(factor.grid.points.last() == 0, "a grid must not vary along the points");
   if (has_direction) {
     factor.term_stride = reader.next("a direction's stride", 1);
-    factor.direction =
-        reader.operand(unknown_direction, (stencil.terms - 1) * factor.term_stride, stencil.terms);
+    factor.direction = reader.operand(unknown_direction, (stencil.terms - 1) * factor.term_stride);
     require(factor.direction.dtype == kDtypeOf<T>, "a direction must have the result's dtype");
   }
   return factor;
@@ -160,6 +159,19 @@ void solve_form(const Call& call, const Leaves<T>& leaves) {
             "the grids of a product must have the result's dtype and fewer than 2**27 cells");
   }
   reader.finish();
+  const Factor<T>& subject = problem.subject();
+  const Operand& result = kind == Kind::kGather    ? problem.values
+                          : kind == Kind::kScatter ? subject.grid
+                                                   : subject.direction;
+  const int64_t core = kind == Kind::kGather    ? 1
+                       : kind == Kind::kScatter ? subject.cells()
+                                                : subject.stencil.terms;
+  const int64_t points = kind == Kind::kScatter ? 1 : problem.points();
+  const int64_t channels =
+      kind == Kind::kScatter || result.channels.last() ? problem.channels() : 1;
+  require(
+      checked_product(core, problem.batch() * points * channels) == call.buffers.back().elements,
+      "the result's size does not match the plan");
   kind == Kind::kScatter ? scatter(problem) : sample(problem);
 }
 
