@@ -32,7 +32,7 @@ def unavailable(platform: str | None) -> str | None:
         if platform == "cuda" and not interpreted:
             importlib.import_module("jax_triton")
     except ImportError as error:
-        return f'it needs the gpu extra, pip install "jaxinterp[gpu]", and a CUDA jax ({error})'
+        return f'it needs a CUDA jax and the gpu extra: pip install ".[gpu]" in a clone ({error})'
     if interpreted:
         return None if platform == "cpu" else "with TRITON_INTERPRET=1 it runs only on a CPU"
     if platform != "cuda":

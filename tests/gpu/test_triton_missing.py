@@ -39,8 +39,8 @@ def test_without_the_extra_cuda_falls_back_and_says_so_once(missing):
     )
     assert result.returncode == 0, result.stderr
     assert result.stderr.count("RuntimeWarning: jaxinterp is running its slower") == 1
-    assert "jaxinterp[gpu]" in result.stderr
-    assert "the triton backend cannot run" in result.stdout and "jaxinterp[gpu]" in result.stdout
+    assert ".[gpu]" in result.stderr
+    assert "the triton backend cannot run" in result.stdout and ".[gpu]" in result.stdout
 
 
 @pytest.mark.skipif(importlib.util.find_spec("triton") is None, reason="needs triton")
