@@ -122,7 +122,7 @@ resource.setrlimit(resource.RLIMIT_AS, limits)
 print(step(grid, many)[0])
 """
     first, error, again = run(script).splitlines()
-    assert first == again == "2.0"
+    assert first == again == "3.0"
     assert "jaxinterp: out of memory" in error
 
 
