@@ -91,8 +91,11 @@ def run(contest: Contest, seconds: float) -> Result:
 def _check(contest: Contest, name: str, ours: list[Any], theirs: list[Any]) -> None:
     for a, b in zip(ours, theirs, strict=True):
         a, b = (np.asarray(x, np.complex64 if np.iscomplexobj(x) else np.float32) for x in (a, b))
-        difference, size = np.abs(a - b.reshape(a.shape)).mean(), np.abs(b).mean()
-        if not difference <= contest.tolerance * size:
+        b = b.reshape(a.shape)
+        both_overflow = np.isinf(b) & (a == b)  # as a long sum does in float16
+        a, b = np.where(both_overflow, 0, a), np.where(both_overflow, 0, b)
+        difference, size = np.abs(a - b).mean(), np.abs(b).mean()
+        if not difference <= contest.tolerance * size < np.inf:
             raise AssertionError(
                 f"{contest.name}, {contest.variant}: {name} differs from jaxinterp by "
                 f"{difference:.3g} on values of about {size:.3g}"

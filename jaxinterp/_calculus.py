@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.interpreters import ad
 
-from jaxinterp import _primitive, _sharding
+from jaxinterp import _fill, _primitive, _sharding
 from jaxinterp._backends import Backend, Options
 from jaxinterp._form import Factor, Form, Skeleton
 from jaxinterp._labelled import STACK, Axes, Operand, Signature, loops
@@ -45,6 +45,8 @@ def _jvp(
         for operand, tangent in zip(known, tangents, strict=True)
         if type(tangent) is not ad.Zero
     }
+    if form.cval is not None:
+        return _solve(form, options), _tangent_with_cval(form, moved, options)
     coords = {operand for factor in form.factors for operand in factor.coords}
     parts = [_solve(form.replace(x, dx), options) for x, dx in moved.items() if x not in coords]
     for factor in form.factors:
@@ -53,6 +55,15 @@ def _jvp(
     if not parts:
         return result, ad.Zero(jax.typeof(result).to_tangent_aval())
     return result, functools.reduce(operator.add, parts)
+
+
+def _tangent_with_cval(form: Form, moved: dict[Operand, Operand], options: Options) -> Array:
+    def apart(*arrays: Array) -> Array:
+        new = {x: Operand(x.axes, array) for x, array in zip(moved, arrays, strict=True)}
+        at = jax.tree.map(lambda x: new.get(x, x), form)
+        return _fill.apart(at, functools.partial(_solve, options=options))
+
+    return jax.jvp(apart, [x.array for x in moved], [dx.array for dx in moved.values()])[1]
 
 
 def _move_points(
@@ -124,7 +135,7 @@ def _transpose(
     # <cotangent, ∂T/∂a> is T with the cotangent in a's place, so its gradient in b is ∂T/∂b.
     if type(cotangent) is ad.Zero:
         return [None] * len(primals)
-    form = op.fill(signature, primals)
+    form = dataclasses.replace(op.fill(signature, primals), cval=None)
     (linear,) = (x for x in form.operands if ad.is_undefined_primal(x.known))
     form = form.replace(form.unknown, Operand(signature.result, cotangent))
 

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -11,14 +11,31 @@ import numpy as np
 from jax import Array
 from jax.interpreters import ad
 
-from jaxinterp import _primitive, _stencil
+from jaxinterp import _dtypes, _primitive, _stencil
 from jaxinterp._axes import label, point_axes
 from jaxinterp._backends import Backend, Options
+from jaxinterp._form import Form
 from jaxinterp._labelled import Operand, Signature
 from jaxinterp._stencil import Stencil, Term
 
 
-def missing(rows: Sequence[Array], stencil: Stencil, exact: bool) -> Array:
+def apart(form: Form, solve: Callable[[Form], Array]) -> Array:
+    """Solves a form that has a `cval`, as a gather with zeros outside and then the fill."""
+    assert form.cval is not None
+    (factor,), axes = form.factors, form.values.axes
+    stencil, rows = factor.stencil, [x.aligned(axes) for x in factor.components()]
+
+    def add(result: Array, cval: Array) -> Array:
+        if stencil.rule.taps == 1:
+            return jnp.where(_missing(rows, stencil, _dtypes.is_exact(form.dtype)), cval, result)
+        return result + _fill(cval, rows, stencil, *stencil.terms)
+
+    own = tuple(x for x in axes if x in factor.grid.axes + factor.point_labels)
+    result = Operand(own, solve(Form(Operand(own), form.factors, form.dtype)))
+    return _dtypes.by_parts(add, result.aligned(axes), form.cval.aligned(axes))
+
+
+def _missing(rows: Sequence[Array], stencil: Stencil, exact: bool) -> Array:
     """Where a single tap gives `cval`: outside, and at lost points if the dtype has no NaN."""
     outside, lost = [jnp.zeros_like(rows[0], bool)], []
     for row, extent in zip(rows, stencil.extents, strict=True):
@@ -30,7 +47,7 @@ def missing(rows: Sequence[Array], stencil: Stencil, exact: bool) -> Array:
     return any_outside | any_lost if exact else any_outside & ~any_lost
 
 
-def fill(cval: Array, rows: Sequence[Array], stencil: Stencil, term: Term) -> Array:
+def _fill(cval: Array, rows: Sequence[Array], stencil: Stencil, term: Term) -> Array:
     """A derivative of the fill. It selects, so a NaN `cval` stays out where it has no weight."""
     shape = jnp.broadcast_shapes(cval.shape, *(row.shape for row in rows))
     axes = point_axes(shape)
@@ -61,15 +78,15 @@ def _jvp(
     cval, *rows = _aligned(primals, signature)
     cval_tangent, *velocities = _aligned(tangents, signature)
     stencil, term = op
-    result = fill(cval, rows, stencil, term)
+    result = _fill(cval, rows, stencil, term)
     tangent = jnp.zeros_like(result)
     if type(cval_tangent) is not ad.Zero:
-        weight = fill(jnp.ones_like(cval), rows, stencil, term)
+        weight = _fill(jnp.ones_like(cval), rows, stencil, term)
         tangent += cval_tangent * jnp.where(jnp.isnan(weight), 0, weight)
     for axis, velocity in enumerate(velocities):
         raised = stencil.raised(term, axis)
         if raised and type(velocity) is not ad.Zero and velocity.dtype != jax.dtypes.float0:
-            tangent += fill(cval, rows, stencil, raised) * velocity.astype(cval.dtype)
+            tangent += _fill(cval, rows, stencil, raised) * velocity.astype(cval.dtype)
     return result, tangent
 
 

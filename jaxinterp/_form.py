@@ -78,6 +78,9 @@ class Form:
     # may be the grid's own integer type, which is copied or summed exactly. With a single factor
     # it may be complex: directions are then real, and T is the real part of the sum.
     dtype: np.dtype = _static()
+    # What taps outside read in place of zero, in `dtype`. Only for a plain gather of one factor.
+    # Derivatives take it apart again (see `_fill`), so it is a shortcut and no part of T.
+    cval: Operand | None = None
 
     @property
     def real_dtype(self) -> np.dtype:

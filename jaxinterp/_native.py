@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxinterp import _backends, _complex, _layout, _library, _reference
+from jaxinterp import _backends, _complex, _fill, _layout, _library, _reference
 from jaxinterp._backends import Options
 from jaxinterp._form import Factor, Form
 from jaxinterp._labelled import STACK, Operand
@@ -37,7 +37,8 @@ def solve(form: Form, options: Options) -> Array:
         return _reference.solve(form, options)
     if len(form.factors) > 1 and not _worth_fusing(form):
         return _layout.unfused(form, lambda part: solve(part, options))
-
+    if form.cval and (form.dtype.kind == "c" or set(form.cval.axes) & set(form.point_labels)):
+        return _fill.apart(form, lambda plain: solve(plain, options))
     if form.dtype.kind == "c":
         return _solve_complex(form)
 
@@ -47,6 +48,8 @@ def solve(form: Form, options: Options) -> Array:
         grid = factor.grid
         if grid.known is not None and not _read_as_stored(form, factor):
             form = form.replace(grid, Operand(grid.axes, grid.array.astype(dtype)))
+    if form.cval:
+        form = form.replace(form.cval, Operand(form.cval.axes, form.cval.array.astype(dtype)))
     layout = Layout.of(form)
     plan, constants = _plan(layout)
     result = _call(form.kind, layout.form.arrays, layout.result_shape, dtype, plan, constants)
@@ -120,6 +123,7 @@ def _plan(layout: Layout) -> tuple[list[int], list[float]]:
         plan += operand(factor.grid)
         if factor.direction:
             plan += [layout.strides[factor.direction][STACK], *operand(factor.direction)]
+    plan += [1, *operand(form.cval)] if form.cval else [0]
     return plan, constants
 
 

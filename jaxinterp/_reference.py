@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxinterp import _complex, _stencil
+from jaxinterp import _complex, _fill, _stencil
 from jaxinterp._backends import Options
 from jaxinterp._form import Factor, Form
 from jaxinterp._labelled import Axes, Operand, core, loops
@@ -24,6 +24,8 @@ def unavailable(platform: str | None) -> str | None:
 
 
 def solve(form: Form, options: Options) -> Array:
+    if form.cval is not None:
+        return _fill.apart(form, lambda plain: solve(plain, options))
     if form.dtype.kind == "c":
         return _complex.solve_by_parts(form, lambda real: solve(real, options))
     if form.kind == "gather":

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxinterp import _dtypes, _fill, _prefilter
+from jaxinterp import _axes, _dtypes, _prefilter
 from jaxinterp._backends import Options
 from jaxinterp._calculus import solve
-from jaxinterp._form import Factor, Form
+from jaxinterp._form import Form
 from jaxinterp._interpolation import Interpolation
 from jaxinterp._labelled import Operand
 from jaxinterp._points import Points
@@ -44,12 +44,14 @@ def _finite(cval: Array) -> Array:
     return jnp.where(jnp.isfinite(cval), cval, 0)
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3), inline=True)
 def coefficients(input: Array, cval: Array | None, how: Interpolation, options: Options) -> Array:
     """The grid that `sample` reads: the input, padded and filtered if `how` asks for that."""
-    if not how.filtered:
-        return input
+    # Outside `jit`, which would return a copy.
+    return _filtered(input, cval, how, options) if how.filtered else input
 
+
+@functools.partial(jax.jit, static_argnums=(2, 3), inline=True)
+def _filtered(input: Array, cval: Array | None, how: Interpolation, options: Options) -> Array:
     def filter_real(samples: Array, cval: Array | None) -> Array:
         # An integer's precision hangs on the coordinates, which are not known yet.
         exact = _dtypes.is_exact(samples.dtype)
@@ -75,39 +77,36 @@ def sample(
     copied = how.rule.taps == 1 and _dtypes.is_exact(grid.dtype)
     working = grid.dtype if copied else _dtypes.working(grid.dtype, points.dtypes)
     factor = how.factor(grid, how.spatial_shape(grid), points, points.shape)
-    result = solve(Form(Operand(how.value_axes(points.shape)), (factor,), working), options)
+    form = Form(Operand(how.value_axes(points.shape)), (factor,), working)
+    constant = [mode.boundary == "constant" for mode in how.modes]
+    shape = how.unpadded(factor.stencil.shape)
+    fills = cval is not None and (any(constant) or copied)
+    cval = jnp.asarray(0 if cval is None else cval, working)
+    fill = how.along_channels(cval, len(form.values.axes))
 
-    if cval is not None:
-        add_cval = functools.partial(_add_cval, factor, points, how)
-        result = _dtypes.by_parts(add_cval, result, cval.astype(working))
-    fill = how.along_channels(jnp.asarray(0 if cval is None else cval, working), result.ndim)
-    if (cut := points.cut(how.modes, how.unpadded(factor.stencil.shape))) is not None:
+    def gather(outside: Array) -> Array:
+        axes = _axes.with_channels((), how.channel_axis) if outside.ndim else ()
+        return solve(dataclasses.replace(form, cval=Operand(axes, outside)), options)
+
+    if not fills:
+        result = solve(form, options)
+    elif how.rule.taps <= 2:
+        result = gather(cval)
+    else:
+        # A spline's taps reach far outside, so a non-finite cval only replaces the points that
+        # lie outside themselves.
+        beyond = points.beyond(constant, shape)
+        assert beyond is not None
+        beyond = how.along_points(beyond)
+        result = _dtypes.by_parts(
+            lambda x, fill: jnp.where(beyond & ~jnp.isfinite(fill), fill, x),
+            gather(_dtypes.by_parts(_finite, cval)),
+            fill,
+        )
+    if (cut := points.cut(how.modes, shape)) is not None:
         result = jnp.where(how.along_points(cut), fill, result)
     if _dtypes.is_exact(dtype) and not copied:
         result = jnp.where(jnp.isnan(result), fill, result)  # integers have no NaN for a lost point
         if dtype == np.bool_ and how.rule.taps > 2:
             return result >= 0.5  # a spline rings, so hardly any value is exactly zero
     return _dtypes.restore(result, dtype)
-
-
-def _add_cval(
-    factor: Factor, points: Points, how: Interpolation, result: Array, cval: Array
-) -> Array:
-    """Makes a real result, whose taps outside read zero, read `cval` there."""
-    stencil = factor.stencil
-    fill = how.along_channels(cval, result.ndim)
-    rows = [x.aligned(how.value_axes(points.shape)) for x in factor.components()]
-    if how.rule.taps == 1:
-        return jnp.where(_fill.missing(rows, stencil, _dtypes.is_exact(result.dtype)), fill, result)
-    constant = [mode.boundary == "constant" for mode in how.modes]
-    if not any(constant):
-        return result
-    (term,) = stencil.terms
-    if how.rule.taps == 2:
-        return result + _fill.fill(fill, rows, stencil, term)
-    # A spline's taps reach far outside, so there a non-finite cval only replaces the points that
-    # lie outside themselves.
-    result += _fill.fill(_finite(fill), rows, stencil, term)
-    beyond = points.beyond(constant, how.unpadded(stencil.shape))
-    assert beyond is not None
-    return jnp.where(how.along_points(beyond) & ~jnp.isfinite(fill), fill, result)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxinterp import _backends, _complex, _layout, _reference, _triton_plan, _triton_rules
+from jaxinterp import _backends, _complex, _fill, _layout, _reference, _triton_plan, _triton_rules
 from jaxinterp._backends import Options
 from jaxinterp._form import Form
 from jaxinterp._labelled import Operand, loops
@@ -43,6 +43,8 @@ def unavailable(platform: str | None) -> str | None:
 def solve(form: Form, options: Options) -> Array:
     if not _backends.kernels_serve(form, options):
         return _reference.solve(form, options)
+    if form.cval is not None:
+        return _fill.apart(form, functools.partial(solve, options=options))
     if form.dtype.kind == "c":
         return _complex.solve_by_parts(form, functools.partial(solve, options=options))
     if not _layout.fusable(form):

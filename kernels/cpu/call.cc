@@ -80,12 +80,10 @@ class Reader {
       for (int64_t size : nests_[nest]) {
         const int64_t stride = next("a stride", 0);
         reach += checked_product(size, stride) - stride;
-
         walks[nest]->append(size, stride);
       }
     }
     require(offset + reach < buffer.elements, "an operand is smaller than the plan needs");
-
     return operand;
   }
 
@@ -158,8 +156,15 @@ void solve_form(const Call& call, const Leaves<T>& leaves) {
                 (factor.grid.dtype == kDtypeOf<T> && factor.cells() < INT32_MAX / kMaxLanes),
             "the grids of a product must have the result's dtype and fewer than 2**27 cells");
   }
-  reader.finish();
   const Factor<T>& subject = problem.subject();
+  const bool plain = kind == Kind::kGather && factors == 1 && !subject.stencil.directed &&
+                     (problem.channels() == 1 || problem.values.channels.last() > 0);
+  if (reader.next("the cval flag", 0, plain)) {
+    const Operand& cval = problem.cval = reader.operand(false);
+    require(size_of(cval.dtype) == sizeof(T) && !cval.batch.last() && !cval.points.last(),
+            "cval must have the result's dtype, and vary along the channels alone");
+  }
+  reader.finish();
   const Operand& result = kind == Kind::kGather    ? problem.values
                           : kind == Kind::kScatter ? subject.grid
                                                    : subject.direction;

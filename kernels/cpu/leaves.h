@@ -138,6 +138,9 @@ struct Leaves {
   void (*contract_points)(const Stencil<T>&, const Spots<T>&, const Source&, const T* values,
                           const int64_t* offsets, T* slopes);
 
+  // Lists and counts the points that take `cval`, and sets `weights[point]` for each.
+  int (*find_outside)(const Stencil<T>&, const Spots<T>&, int32_t* points, T* weights);
+
   // Taps outside point at a power of two of spare cells in front, each `width` wide.
   void (*tabulate)(const Stencil<T>&, const Spots<T>&, const Window&, int width, int spares,
                    Table<T>&);
@@ -149,7 +152,8 @@ struct Leaves {
   // Overwrites the table's weights, and adds to `slopes` as `contract_points` does.
   void (*contract_rows)(const Stencil<T>&, const Spots<T>&, Table<T>&, const T* cells, int readable,
                         int width, const T* rows, T* slopes);
-  void (*scatter_rows)(const Table<T>&, const T* rows, int width, T* cells);
+  // These rows are `step` apart, and may overlap.
+  void (*scatter_rows)(const Table<T>&, const T* rows, int64_t step, int width, T* cells);
   void (*sum_rows)(const T* rows, int count, int channels, int width, T* sums);
 
   // Between rows and any layout. `load_rows` zeroes the channels beyond `count`.

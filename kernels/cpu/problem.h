@@ -67,6 +67,7 @@ template <typename T>
 struct Problem {
   Kind kind;
   Operand values;
+  Operand cval;  // what a gather reads outside, along the channels alone; zero if it has no data
   std::vector<Factor<T>> factors;  // the unknown grid or direction is the first one's
   const Leaves<T>* leaves;
   const Pool* pool;

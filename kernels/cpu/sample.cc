@@ -3,6 +3,7 @@
 
 #include "block.h"
 #include "cells.h"
+#include "outside.h"
 #include "problem.h"
 
 namespace jaxinterp {
@@ -12,7 +13,7 @@ template <typename T>
 struct Workspace {
   Spots<T> spots;
   Table<T> table;
-
+  Outside<T> outside;
   alignas(64) T values[kMaxLanes * kPitch];
   alignas(64) T sums[kMaxTerms * kPitch];
 };
@@ -95,7 +96,8 @@ void sample_planes(const Problem<T>& problem, int64_t item, int64_t first, int64
     leaves.contract_points(factor.stencil, work.spots, source, planes, own, work.sums);
   } else {
     leaves.gather_points(factor.stencil, work.spots, source, planes, own,
-                         in_place ? store_for(problem) : Store::kSet);
+                         in_place && !work.outside.any() ? store_for(problem) : Store::kSet);
+    work.outside.fill(problem, first_channel, planes, {own, channels, false, 1});
     copy([](const T& ours, T& theirs) { theirs = ours; });
   }
 }
@@ -120,6 +122,7 @@ void sample_across_points(const Problem<T>& problem) {
         for (int64_t first = begin; first < begin + length; first += kBlock) {
           const int count = std::min<int64_t>(kBlock, begin + length - first);
           locate_spots(*problem.leaves, factor, item, first, count, work->spots);
+          work->outside.find(problem, work->spots);
           if (summed) clear_sums(problem, work->sums);
           for (int64_t c = low; c < low + channels; c += kMaxLanes) {
             sample_planes(problem, item, first, c, source, *work);
@@ -147,6 +150,9 @@ void sample_rows(const Problem<T>& problem, const Cells<T>& cells, const Wave& w
     cells.gather(f, item, work.spots, f > 0, work.table, work.values);
   }
   if (!sums_channels(problem)) {
+    work.outside.find(problem, work.spots);
+    work.outside.fill(problem, wave.first_channel, work.values,
+                      {nullptr, wave.channels, true, wave.width});
     return channels.store(leaves, array, values.points, first, count, wave.width, work.values,
                           store_for(problem));
   }

@@ -33,6 +33,18 @@ class RowReader {
     }
   }
 
+  // The values themselves, if they can serve as rows that are `step()` apart. What such a row has
+  // beyond its channels belongs to later points, and is summed into channels that nobody reads.
+  const T* in_place(int64_t item, int64_t first, int count) const {
+    const Operand& values = problem_.values;
+    const bool rows = problem_.factors.size() == 1 && width_ > 1 && channels_.view(0).adjacent;
+    if (!rows || step() == 0) return nullptr;
+    const int64_t after = values.points.run() - first % values.points.run() - count;
+    if (after < 0 || after * step() < width_ - channels_.count()) return nullptr;
+    return values.item<T>(item) + channels_.base() + values.points.at(first);
+  }
+  int64_t step() const { return problem_.values.points.step(); }
+
   // At most `points_per_block` points.
   void read(int64_t item, int64_t first, int count, T* rows) const {
     const Operand& values = problem_.values;
@@ -105,7 +117,8 @@ class TileSum {
   // Adds points of the problem.
   void add(int64_t first, int64_t count) {
     add_blocks(count, [&](int64_t done, int length, T* rows) {
-      reader_.read(item_, first + done, length, rows);
+      in_place_ = length == block_ ? reader_.in_place(item_, first + done, length) : nullptr;
+      if (!in_place_) reader_.read(item_, first + done, length, rows);
       append_spots(*problem_.leaves, factor_, item_, first + done, length, work_->spots);
     });
   }
@@ -170,7 +183,9 @@ class TileSum {
     seal(factor_.stencil, spots);
     prefetch_rows(*problem_.leaves, factor_.stencil, spots, window_, cells_, width_);
     problem_.leaves->tabulate(factor_.stencil, spots, window_, width_, kSpareCells, work_->table);
-    problem_.leaves->scatter_rows(work_->table, work_->rows, width_, cells_);
+    problem_.leaves->scatter_rows(work_->table, in_place_ ? in_place_ : work_->rows,
+                                  in_place_ ? reader_.step() : width_, width_, cells_);
+    in_place_ = nullptr;
     summed_ += spots.count;
     if ((since_spill_ += spots.count) >= kPointsPerSpill) spill();
     spots.count = 0;
@@ -199,6 +214,7 @@ class TileSum {
   const Scratch<Work> work_;
   const Scratch<T> buffer_;
   T* const cells_;
+  const T* in_place_ = nullptr;  // the block's rows, if they are not in `work_`
   int64_t item_ = 0, summed_ = 0, since_spill_ = 0;
   Window window_;
   std::vector<int32_t> spilled_cells_;

@@ -91,7 +91,8 @@ struct Case {
   Kind kind;
   Dtype dtype;
   std::vector<int> nests, sizes;  // of each loop. Nest 0 is the batch, 1 the points, 2 the channels
-  Array values;
+  Array values, cval;
+  bool has_cval = false;
   std::vector<Lookup> factors;
 
   Array& unknown() {
@@ -214,6 +215,11 @@ inline Case draw_case(Random& random) {
       });
     }
   }
+  if (gather && !summed && c.factors.size() == 1 && !c.factors[0].has_direction) {
+    c.has_cval = random.one_in(2);
+    c.cval =
+        draw_array(random, c, c.dtype, {}, [&](int nest) { return nest == 2 && random.one_in(2); });
+  }
   return c;
 }
 
@@ -263,6 +269,8 @@ inline Written write(Case& c) {
     operand(f.grid);
     if (f.has_direction) w.plan.push_back(f.direction.strides[loops]), operand(f.direction);
   }
+  w.plan.push_back(c.has_cval);
+  if (c.has_cval) operand(c.cval);
   w.plan[result_number] = w.buffers.size();
   w.buffers.push_back(buffer(c.unknown()));
   return w;

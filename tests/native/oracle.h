@@ -36,6 +36,7 @@ struct Taps {
   bool lost = false;
   std::vector<int64_t> offsets;  // of those inside
   std::vector<Sum> weights;      // [tap][term]
+  Sum outside = {};              // the weight of the other taps
 };
 
 template <typename F>
@@ -56,24 +57,33 @@ Taps find_taps(const Lookup& f, size_t loops, F at) {
     const int64_t first = int64_t(node) + extent.origin - (f.taps - 1) / 2;
     const bool flat = extent.boundary == Boundary::kNearest &&
                       node_at(first, extent) == node_at(first + f.taps - 1, extent);
+    auto weight_of = [&](int j, size_t k) {
+      const int n = f.terms[k][d];
+      Sum weight;
+      for (int p = f.taps - 1; p >= 0 && !(n && flat); --p) {
+        const double coefficient = f.weights[(n * f.taps + j) * f.taps + p];
+        weight = {weight.value * (x - node) + coefficient, weight.size + std::abs(coefficient)};
+      }
+      return weight;
+    };
     Taps next;
     for (int j = 0; j < f.taps; ++j) {
       const int64_t index = node_at(first + j, extent);
-      for (size_t before = 0; index >= 0 && before < taps.offsets.size(); ++before) {
+      next.outside += taps.outside * weight_of(j, 0);
+      for (size_t before = 0; before < taps.offsets.size(); ++before) {
+        if (index < 0) {
+          next.outside += taps.weights[before * terms] * weight_of(j, 0);
+          continue;
+        }
         next.offsets.push_back(taps.offsets[before] + index * f.grid.strides[loops + d]);
         for (size_t k = 0; k < terms; ++k) {
-          const int n = f.terms[k][d];
-          Sum weight;
-          for (int p = f.taps - 1; p >= 0 && !(n && flat); --p) {
-            const double coefficient = f.weights[(n * f.taps + j) * f.taps + p];
-            weight = {weight.value * (x - node) + coefficient, weight.size + std::abs(coefficient)};
-          }
-          next.weights.push_back(taps.weights[before * terms + k] * weight);
+          next.weights.push_back(taps.weights[before * terms + k] * weight_of(j, k));
         }
       }
     }
     taps = std::move(next);
   }
+  if (taps.offsets.empty()) taps.outside = exactly(1);
   return taps;
 }
 
@@ -111,6 +121,7 @@ inline std::vector<Sum> solve_slowly(Case& c) {
           }
         }
       }
+      if (c.has_cval) lookup += taps[i].outside * exactly(c.cval.values[at(c.cval)]);
       product = product * lookup;
     }
     if (c.kind == Kind::kGather) result[at(c.values)] += product;

@@ -149,11 +149,14 @@ void contract_rows(const Stencil<T>& stencil, const Spots<T>& spots, Table<T>& t
 }
 
 template <typename T, int N, int kTaps, typename Width>
-__attribute__((noinline)) void scatter_cells(const Table<T>& table, const T* rows, Width width,
-                                             T* __restrict cells) {
+__attribute__((noinline)) void scatter_cells(const Table<T>& table, const T* rows, int64_t step,
+                                             Width width, T* __restrict cells) {
   using V = Vec<T, N>;
   const int taps = kTaps ? kTaps : table.taps, pitch = table.pitch, count = table.count;
-
+  auto row_of = [&](int i, int first) JAXINTERP_LAMBDA {
+    prefetch(rows + i * step + first, count * step * sizeof(T));  // the next block's
+    return load<V>(rows + i * step + first);
+  };
   auto add = [&](int i) JAXINTERP_LAMBDA {
     if constexpr (kTaps) {
       T* at[kTaps];
@@ -163,13 +166,13 @@ __attribute__((noinline)) void scatter_cells(const Table<T>& table, const T* row
         weights[tap] = splat<V>(table.weight[tap * pitch + i]);
       }
       for (int first = 0; first < width; first += N) {
-        const V row = load<V>(rows + i * width + first);
+        const V row = row_of(i, first);
         for (int tap = 0; tap < taps; ++tap)
           store(at[tap] + first, load<V>(at[tap] + first) + weights[tap] * row);
       }
     } else {
       for (int first = 0; first < width; first += N) {
-        const V row = load<V>(rows + i * width + first);
+        const V row = row_of(i, first);
         for (int tap = 0; tap < taps; ++tap) {
           T* cell = cells + table.offset[tap * pitch + i] + first;
           store(cell, load<V>(cell) + table.weight[tap * pitch + i] * row);
@@ -229,12 +232,12 @@ void scatter_scalars(const Table<T>& table, const T* values, T* __restrict cells
 }
 
 template <typename T>
-void scatter_rows(const Table<T>& table, const T* rows, int width, T* cells) {
+void scatter_rows(const Table<T>& table, const T* rows, int64_t step, int width, T* cells) {
   if (width == 1) return scatter_scalars(table, rows, cells);
   specialise_taps(table.taps, [&](auto taps) JAXINTERP_LAMBDA {
     constexpr int kTaps = taps;
     specialise_cells<T>(width, false, [&](auto n, auto, auto own) JAXINTERP_LAMBDA {
-      scatter_cells<T, n, kTaps>(table, rows, own, cells);
+      scatter_cells<T, n, kTaps>(table, rows, step, own, cells);
     });
   });
 }

@@ -146,6 +146,38 @@ class Footprint {
   Offset steps_[kCapacity];
 };
 
+template <typename T>
+int find_outside(const Stencil<T>& stencil, const Spots<T>& spots, int32_t* points, T* weights) {
+  using V = Vec<T>;
+  using I = Indices<T>;
+  Window window = {};
+  for (int d = 0; d < stencil.dims; ++d) window.size[d] = stencil.extents[d].size;
+  const bool fills_lost = stencil.lost == stencil.lost;  // integers have no NaN
+  int count = 0;
+  specialise(stencil, [&](auto dims, auto taps) JAXINTERP_LAMBDA {
+    using Taps = Footprint<T, dims, taps <= 2 ? taps : 0>;
+    const Taps footprint(stencil, spots, window);
+    for (int i = 0; i < spots.count; i += kLanes<T>) {
+      I offsets[Taps::kCapacity];
+      if (footprint.interior(i, offsets[0])) continue;
+      V own[Taps::kCapacity], sum{};
+      footprint.offsets(i, offsets);
+      footprint.weights(i, 0, splat<V>(1), own);
+      I none_inside = offsets[0];
+      for (int tap = 0; tap < footprint.total(); ++tap) {
+        sum += if_negative(offsets[tap], own[tap], V{});
+        none_inside &= offsets[tap];
+      }
+      sum = if_negative(none_inside, 0 * sum + 1, sum);  // exactly 1, or NaN at a lost point
+      store(weights + i, sum);
+      uint32_t chosen = signs(sum != 0) & (fills_lost ? ~0u : signs(sum == sum));
+      chosen &= (1u << min(spots.count - i, kLanes<T>)) - 1;
+      for (; chosen; chosen &= chosen - 1) points[count++] = i + __builtin_ctz(chosen);
+    }
+  });
+  return count;
+}
+
 template <typename T, int kDims, int kTaps>
 void tabulate_block(const Stencil<T>& stencil, const Spots<T>& spots, const Window& window,
                     int width, int spares, Table<T>& table) {

@@ -14,11 +14,23 @@
 namespace jaxinterp::JAXINTERP_ISA {
 
 template <typename T>
-constexpr Leaves<T> kLeaves = {
-    kLanes<T>,        locate<T>,          fold_range,     prefetch_taps<T>,
-    gather_points<T>, contract_points<T>, tabulate<T>,    gather_rows<T>,
-    contract_rows<T>, scatter_rows<T>,    sum_rows<T>,    load_rows<T>,
-    store_rows<T>,    find_tiles<T>,      filter_rows<T>, fence};
+constexpr Leaves<T> kLeaves = {kLanes<T>,
+                               locate<T>,
+                               fold_range,
+                               prefetch_taps<T>,
+                               gather_points<T>,
+                               contract_points<T>,
+                               find_outside<T>,
+                               tabulate<T>,
+                               gather_rows<T>,
+                               contract_rows<T>,
+                               scatter_rows<T>,
+                               sum_rows<T>,
+                               load_rows<T>,
+                               store_rows<T>,
+                               find_tiles<T>,
+                               filter_rows<T>,
+                               fence};
 
 extern const InstructionSet kInstructionSet;
 const InstructionSet kInstructionSet = {JAXINTERP_NAME(JAXINTERP_ISA), kLeaves<float>,

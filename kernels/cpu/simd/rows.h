@@ -70,8 +70,7 @@ void store_planes(const T* rows, int64_t count, int width, T* array, const Chann
   for (int first = 0; first < to.count; first += N) {
     const int channels = to.count - first;
     const int64_t* offsets = to.offsets + first;
-    auto move = [&](int64_t i, int64_t points) JAXINTERP_LAMBDA {
-      V v[N];
+    auto transposed = [&](int64_t i, int64_t points, V* v) JAXINTERP_LAMBDA {
       JAXINTERP_UNROLL
       for (int k = 0; k < N; ++k) {
         const int64_t filled = min<int64_t>(points * N - k * kLanes<T>, kLanes<T>);
@@ -79,14 +78,32 @@ void store_planes(const T* rows, int64_t count, int width, T* array, const Chann
         v[k] = filled == kLanes<T> ? load<V>(from) : filled > 0 ? load_first<V>(from, filled) : V{};
       }
       deinterleave<N>(v);
+    };
+    // Streaming many planes at once needs each cache line to be written in one go.
+    constexpr int kVectors = kHow == Store::kStream && kVectorBytes == 32 ? 2 : 1;
+    int64_t i = 0;
+    for (; i + kVectors * kLanes<T> <= count; i += kVectors * kLanes<T>) {
+      V v[kVectors][N];
+      JAXINTERP_UNROLL
+      for (int k = 0; k < kVectors; ++k) transposed(i + k * kLanes<T>, kLanes<T>, v[k]);
       JAXINTERP_UNROLL
       for (int c = 0; c < N; ++c) {
-        if (c < channels) write(array + offsets[c] + i, v[c], points, kHow);
+        if (c >= channels) continue;
+        T* line = array + offsets[c] + i;
+        const bool straddles = kVectors > 1 && reinterpret_cast<uintptr_t>(line) % 64;
+        for (int k = 0; k < kVectors; ++k) {
+          write(line + k * kLanes<T>, v[k][c], kLanes<T>, straddles ? Store::kSet : kHow);
+        }
       }
-    };
-    int64_t i = 0;
-    for (; i + kLanes<T> <= count; i += kLanes<T>) move(i, kLanes<T>);
-    if (i < count) move(i, count - i);
+    }
+    for (; i < count; i += kLanes<T>) {
+      V v[N];
+      transposed(i, count - i, v);
+      JAXINTERP_UNROLL
+      for (int c = 0; c < N; ++c) {
+        if (c < channels) write(array + offsets[c] + i, v[c], count - i, kHow);
+      }
+    }
   }
 }
 

@@ -267,7 +267,8 @@ JAXINTERP_INLINE int store_selected(int32_t* to, Vec<int32_t> v, uint32_t bits) 
 #endif
 }
 
-// A store that bypasses the cache, where the vector is a whole, aligned cache line.
+// A store that bypasses the cache, if the vector is aligned. The rest of its cache line must be
+// stored next, or soon.
 template <typename V>
 JAXINTERP_INLINE void stream(Lane<V>* to, V v) {
 #if defined(__AVX512F__)
@@ -276,12 +277,18 @@ JAXINTERP_INLINE void stream(Lane<V>* to, V v) {
       return _mm512_stream_si512(reinterpret_cast<__m512i*>(to), __m512i(v));
     }
   }
+#elif defined(__AVX2__)
+  if constexpr (sizeof(V) == 32) {
+    if (reinterpret_cast<uintptr_t>(to) % 32 == 0) {
+      return _mm256_stream_si256(reinterpret_cast<__m256i*>(to), __m256i(v));
+    }
+  }
 #endif
   store(to, v);
 }
 
 inline void fence() {
-#if defined(__AVX512F__)
+#if defined(__AVX2__)
   _mm_sfence();
 #endif
 }
