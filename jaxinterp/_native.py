@@ -8,9 +8,9 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxinterp import _backends, _complex, _fill, _layout, _library, _reference
+from jaxinterp import _backends, _complex, _fill, _layout, _library, _native_rules, _reference
 from jaxinterp._backends import Options
-from jaxinterp._form import Factor, Form
+from jaxinterp._form import Form
 from jaxinterp._labelled import STACK, Operand
 from jaxinterp._layout import Layout
 from jaxinterp._spline_filter import Filter
@@ -18,24 +18,16 @@ from jaxinterp._stencil import BOUNDARIES, Extent
 
 _KINDS = ("gather", "scatter", "contract")
 
-# A grid is sparsely sampled if it has this many cells for each tap. Copying it would then cost
-# more than reading the taps one by one.
-_SPARSE = 4
-# The kernels pack a product's grids, with 32-bit offsets and up to 16 channels a cell.
-_MAX_PRODUCT_CELLS = 2**27 - 1
-# Fused kernels put channels in a vector's lanes. A lookup of fewer channels than this is faster
-# alone, and no larger than its coordinates.
-_MIN_PRODUCT_CHANNELS = 3
-
 
 def unavailable(platform: str | None) -> str | None:
     return _library.problem() if platform == "cpu" else "it runs on CPUs only"
 
 
 def solve(form: Form, options: Options) -> Array:
-    if not _backends.kernels_serve(form, options):
+    faster_in_xla = options.backend is None and _native_rules.leaves_to_xla(form)
+    if faster_in_xla or not _backends.kernels_serve(form, options):
         return _reference.solve(form, options)
-    if len(form.factors) > 1 and not _worth_fusing(form):
+    if len(form.factors) > 1 and not _native_rules.fuses(form):
         return _layout.unfused(form, lambda part: solve(part, options))
     if form.cval and (form.dtype.kind == "c" or set(form.cval.axes) & set(form.point_labels)):
         return _fill.apart(form, lambda plain: solve(plain, options))
@@ -46,7 +38,7 @@ def solve(form: Form, options: Options) -> Array:
     dtype = form.dtype if form.dtype.itemsize >= 4 else np.dtype(np.float32)
     for factor in form.factors:
         grid = factor.grid
-        if grid.known is not None and not _read_as_stored(form, factor):
+        if grid.known is not None and not _native_rules.reads_as_stored(form, factor):
             form = form.replace(grid, Operand(grid.axes, grid.array.astype(dtype)))
     if form.cval:
         form = form.replace(form.cval, Operand(form.cval.axes, form.cval.array.astype(dtype)))
@@ -70,32 +62,6 @@ class _Pairs:
     @property
     def shape(self) -> tuple[int, ...]:
         return (*self.array.shape, 2)
-
-
-def _is_sparse(form: Form, factor: Factor) -> bool:
-    points = math.prod(form.sizes[x] for x in form.point_labels if x not in factor.grid.axes)
-    taps = points * factor.stencil.rule.taps ** len(factor.stencil.extents)
-    return math.prod(factor.stencil.shape) > _SPARSE * taps
-
-
-def _read_as_stored(form: Form, factor: Factor) -> bool:
-    """Whether the kernels widen the grid tap by tap, which is slow but copies nothing."""
-    dtype = factor.grid.array.dtype
-    return (
-        dtype.kind in "biuf" and dtype.isbuiltin == 1 or dtype.name == "bfloat16"
-    ) and _is_sparse(form, factor)
-
-
-def _worth_fusing(form: Form) -> bool:
-    channels = math.prod(size for x, size in form.sizes.items() if x not in form.point_labels)
-    return (
-        channels >= _MIN_PRODUCT_CHANNELS
-        and _layout.fusable(form)
-        and not any(
-            _is_sparse(form, factor) or math.prod(factor.stencil.shape) >= _MAX_PRODUCT_CELLS
-            for factor in form.factors
-        )
-    )
 
 
 def _plan(layout: Layout) -> tuple[list[int], list[float]]:

@@ -283,3 +283,19 @@ def test_a_period_that_float32_cannot_hold(backend):
     x = np.float32([-1, 2**24 + 2, 2**31, -1e30])
     result = map_coordinates(grid, x[None], 0, "wrap", backend=backend)
     assert_equal(result, [grid[int(each) % size] for each in x])
+
+
+@pytest.mark.parametrize("channels", [2, 3, 5, 21])
+def test_nan_stays_out_of_the_next_cell_in_memory(backend, channels):
+    # Vectors wider than a cell, or than a point's values, also load the start of the next.
+    grid, cotangent = np.ones((2, 2000, channels), np.float32)
+    grid[2::3] = cotangent[1::2] = nan
+    x = np.float32(3 * (np.arange(2000) // 4) + np.arange(2000) % 2 * 1e6 + 0.5)
+
+    def lookup(grid, x):
+        return map_coordinates(grid, [x], 1, channel_axis=-1, backend=backend)
+
+    values, pullback = jax.vjp(lookup, grid, x)
+    gradient, slopes = pullback(cotangent)
+    assert (values[::2] == 1).all() and (slopes == 0).all()
+    assert_equal(gradient[:3], np.outer([1, 1, 0], np.ones(channels)))

@@ -7,7 +7,16 @@ import re
 import jax
 import numpy as np
 import pytest
-from support import draw_nest, equations, kernel_calls
+from support import (
+    assert_close,
+    draw,
+    draw_nest,
+    draw_points,
+    equations,
+    kernel_calls,
+    stock_lookup,
+    with_derivatives,
+)
 
 from jaxinterp import _library, map_coordinates, splat
 
@@ -73,3 +82,25 @@ def test_jacobians_do_not_tile_the_grid(jacobian):
     traced, _ = trace(linear, 0, functools.partial(jacobian, argnums=1))
     for call in calls(traced):
         assert traced.in_avals[0][0].size in sizes(call.invars)
+
+
+@pytest.mark.parametrize("order", [0, 1])
+@pytest.mark.parametrize("in_axes", [(None, None, 0), (0, None, 0), (None, 0, 0), (0, 0, 0)])
+def test_a_mapped_cval(backend, in_axes, order):
+    rng = np.random.default_rng(0)
+    stacks = draw(rng, (3, 5, 7)), np.stack([draw_points(rng, (5, 7), (40,)) for _ in range(3)])
+    args = [
+        x if axis == 0 else x[0]
+        for x, axis in zip((*stacks, draw(rng, (3,))), in_axes, strict=True)
+    ]
+
+    def ours(grid, points, cval):
+        return map_coordinates(grid, points, order, cval=cval, backend=backend)
+
+    def expected(grid, points, cval):  # stock JAX cannot trace cval
+        return cval + stock_lookup(grid - cval, points, order, "constant")
+
+    actual, wanted = (
+        jax.jit(with_derivatives(jax.vmap(f, in_axes)))(*args) for f in (ours, expected)
+    )
+    assert_close(actual, wanted, 120)

@@ -42,6 +42,7 @@ class Cells {
     for (size_t f = 0; f < problem.factors.size(); ++f) {
       const Factor<T>& factor = problem.factors[f];
       const bool read = f > 0 || problem.kind != Kind::kScatter;
+      last_cells_.push_back(factor.last_cell());
       starts_.push_back(cells_per_item_);
       if (read && needs_packing(problem, factor)) cells_per_item_ += 1 + factor.cells();
     }
@@ -100,8 +101,14 @@ class Cells {
     const T* cells =
         copy ? copy_of(f, item) : factor.grid.template item<T>(item) + wave_.first_channel;
     prefetch_rows(*problem_.leaves, factor.stencil, spots, window, cells, wave_.width);
-    problem_.leaves->tabulate(factor.stencil, spots, window, wave_.width, 1, table);
-    table.any_outside &= !copy;
+    // A whole row can be read from any cell up to this one. A contract sums over whole rows.
+    const int64_t spare = wave_.width - readable(f);
+    const int64_t limit = !spare ? kNoLimit
+                          : problem_.kind == Kind::kContract
+                              ? -1
+                              : std::max<int64_t>(last_cells_[f] - spare, -1);
+    problem_.leaves->tabulate(factor.stencil, spots, window, wave_.width, 1, limit, table);
+    if (copy) table.edges = 0;
     return cells;
   }
 
@@ -130,6 +137,7 @@ class Cells {
   const Problem<T>& problem_;
   const int channels_per_wave_;
   std::vector<int64_t> starts_;  // of each factor's cells within an item's
+  std::vector<int64_t> last_cells_;
   int64_t cells_per_item_ = 0;
   int64_t items_per_wave_;
   Scratch<T> packed_;

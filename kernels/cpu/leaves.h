@@ -34,7 +34,7 @@ constexpr int32_t kLost = INT32_MIN;
 // single one, each addition would wait for the last.
 constexpr int kSpareCells = 64;
 
-// The sort treats this many consecutive points as one, where they lie close together.
+// The sort and a table's edges treat this many consecutive points as one.
 constexpr int kGroup = 16;
 
 enum class Boundary { kConstant, kNearest, kWrap, kMirror, kReflect };
@@ -87,8 +87,10 @@ struct alignas(64) Table {
   int taps;
   int pitch;
   int count;
-  bool any_outside;
+  uint32_t edges;  // a bit for each kGroup points with a tap outside, or past the limit
 };
+
+constexpr int32_t kNoLimit = INT32_MAX - 1;
 
 // Several channels of an array: element (c, i) is at `offsets[c] + i * step`.
 struct Channels {
@@ -143,13 +145,15 @@ struct Leaves {
 
   // Taps outside point at a power of two of spare cells in front, each `width` wide.
   void (*tabulate)(const Stencil<T>&, const Spots<T>&, const Window&, int width, int spares,
-                   Table<T>&);
+                   int32_t limit, Table<T>&);
 
   // Across channels. Rows are `width` apart: 1, a power of two from 16 bytes to `lanes`, or a
-  // multiple of `lanes`. Only `readable` channels of a cell may be read, and the rest count as 0.
+  // multiple of `lanes`. At the table's edges only `readable` channels of a cell are read.
+  // Elsewhere a row's further channels get whatever follows the cell.
   void (*gather_rows)(const Table<T>&, const T* cells, int readable, T lost, bool multiply,
                       int width, T* rows);
-  // Overwrites the table's weights, and adds to `slopes` as `contract_points` does.
+  // Reads only `readable` channels. Overwrites the table's weights, and adds to `slopes` as
+  // `contract_points` does.
   void (*contract_rows)(const Stencil<T>&, const Spots<T>&, Table<T>&, const T* cells, int readable,
                         int width, const T* rows, T* slopes);
   // These rows are `step` apart, and may overlap.

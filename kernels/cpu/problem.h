@@ -56,9 +56,8 @@ struct Factor {
     for (int d = 0; d < stencil.dims; ++d) walk.append(part.size[d], window.stride[d]);
     return walk;
   }
-  bool offsets_fit_int32() const {
-    return grid.points.last() + cells_in(window).last() < INT32_MAX;
-  }
+  int64_t last_cell() const { return grid.points.last() + cells_in(window).last(); }
+  bool offsets_fit_int32() const { return last_cell() < INT32_MAX; }
 };
 
 enum class Kind { kGather, kScatter, kContract };

@@ -112,7 +112,8 @@ void sample_across_points(const Problem<T>& problem) {
   const int64_t channels =
       summed ? problem.channels() : std::min<int64_t>(problem.channels(), kMaxLanes);
   const int64_t groups = ceil_div(problem.channels(), channels);
-  const Split split(problem.batch() * groups, problem.points(), (channels + 1) * factor.taps());
+  const Split split(problem.batch() * groups, problem.points(),
+                    (channels + 1) * factor.taps() + 2 * factor.stencil.dims);
 
   parallel(*problem.pool, split.tasks(), [&](Tasks& tasks) {
     const Scratch<Workspace<T>> work(1);
@@ -144,15 +145,21 @@ void sample_rows(const Problem<T>& problem, const Cells<T>& cells, const Wave& w
   const Operand& values = problem.values;
   T* const array = values.item<T>(item);
   const bool contract = problem.kind == Kind::kContract;
+  // Rows go straight to a result that is laid out as they are, unless it is to bypass the cache.
+  const bool direct = !sums_channels(problem) && wave.channels == wave.width &&
+                      channels.view(0).adjacent && values.points.spaced(first, count, wave.width) &&
+                      store_for(problem) == Store::kSet;
+  T* const rows = direct ? array + channels.base() + values.points.at(first) : work.values;
   if (contract) channels.load(leaves, array, values.points, first, count, wave.width, work.values);
   for (size_t f = contract; f < problem.factors.size(); ++f) {
     locate_spots(leaves, problem.factors[f], item, first, count, work.spots);
-    cells.gather(f, item, work.spots, f > 0, work.table, work.values);
+    cells.gather(f, item, work.spots, f > 0, work.table, rows);
   }
   if (!sums_channels(problem)) {
     work.outside.find(problem, work.spots);
-    work.outside.fill(problem, wave.first_channel, work.values,
+    work.outside.fill(problem, wave.first_channel, rows,
                       {nullptr, wave.channels, true, wave.width});
+    if (direct) return;
     return channels.store(leaves, array, values.points, first, count, wave.width, work.values,
                           store_for(problem));
   }

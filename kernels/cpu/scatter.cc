@@ -242,7 +242,7 @@ void scatter_sparse(const Problem<T>& problem, int64_t points_per_item, int64_t 
         const int64_t item = index / problem.points(), first = index % problem.points();
         const int count = std::min<int64_t>({block, end - index, problem.points() - first});
         locate_spots(leaves, factor, item, first, count, *spots);
-        leaves.tabulate(factor.stencil, *spots, factor.window, 1, 1, *table);
+        leaves.tabulate(factor.stencil, *spots, factor.window, 1, 1, kNoLimit, *table);
         for (int64_t c = low; c < std::min(low + channels, problem.channels()); ++c) {
           T row[kBlock];
           copy_points(values, item, values.channels.at(c), first, count, row);

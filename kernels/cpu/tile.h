@@ -182,7 +182,8 @@ class TileSum {
     if (spots.count == 0) return;
     seal(factor_.stencil, spots);
     prefetch_rows(*problem_.leaves, factor_.stencil, spots, window_, cells_, width_);
-    problem_.leaves->tabulate(factor_.stencil, spots, window_, width_, kSpareCells, work_->table);
+    problem_.leaves->tabulate(factor_.stencil, spots, window_, width_, kSpareCells, kNoLimit,
+                              work_->table);
     problem_.leaves->scatter_rows(work_->table, in_place_ ? in_place_ : work_->rows,
                                   in_place_ ? reader_.step() : width_, width_, cells_);
     in_place_ = nullptr;

@@ -44,10 +44,11 @@ class Walk {
     return offset + index * loops_[0].stride;
   }
 
-  // Whether these elements lie side by side.
-  bool contiguous(int64_t first, int64_t count) const {
-    return step() == 1 && (rank_ == 1 || first % run() + count <= run());
+  // Whether these elements lie `apart` from one to the next.
+  bool spaced(int64_t first, int64_t count, int64_t apart) const {
+    return step() == apart && (rank_ == 1 || first % run() + count <= run());
   }
+  bool contiguous(int64_t first, int64_t count) const { return spaced(first, count, 1); }
 
   // Calls `visit(done, offset, length)` for each stretch of elements that are `step()` apart.
   template <typename F>

@@ -53,12 +53,13 @@ JAXINTERP_INLINE void specialise_cells(int width, bool careful, F f) {
 }
 
 template <typename T, int N, int kTaps, bool kCareful, typename Width>
-__attribute__((noinline)) void gather_cells(const Table<T>& table, const T* cells, int readable,
-                                            T lost, bool multiply, Width width,
-                                            T* __restrict rows) {
+__attribute__((noinline)) void gather_cells(const Table<T>& table, int begin, int end,
+                                            const T* cells, int readable, T lost, bool multiply,
+                                            Width width, T* __restrict rows) {
   using V = Vec<T, N>;
-  const int taps = kTaps ? kTaps : table.taps, pitch = table.pitch, count = table.count;
-  for (int i = 0; i < count; ++i, rows += width) {
+  const int taps = kTaps ? kTaps : table.taps, pitch = table.pitch;
+  rows += begin * width;
+  for (int i = begin; i < end; ++i, rows += width) {
     const int32_t* offsets = table.offset + i;
     const T* weights = table.weight + i;
     for_each_vector<T, N, kCareful>(width, readable, [&](int first, auto read) JAXINTERP_LAMBDA {
@@ -90,13 +91,19 @@ __attribute__((noinline)) void gather_cells(const Table<T>& table, const T* cell
 template <typename T>
 void gather_rows(const Table<T>& table, const T* cells, int readable, T lost, bool multiply,
                  int width, T* rows) {
-  const bool careful = table.any_outside || readable < width;
-  specialise_cells<T>(width, careful, [&](auto n, auto care, auto own) JAXINTERP_LAMBDA {
-    specialise_taps(table.taps, [&](auto taps) JAXINTERP_LAMBDA {
-      gather_cells<T, decltype(n)::value, taps, decltype(care)::value>(table, cells, readable, lost,
-                                                                       multiply, own, rows);
+  for (int begin = 0; begin < table.count;) {
+    const uint32_t edges = table.edges >> begin / kGroup;
+    const bool careful = edges & 1;
+    const int groups = __builtin_ctz((careful ? ~edges : edges) | 1u << kPitch / kGroup);
+    const int end = min(begin + groups * kGroup, table.count);
+    specialise_cells<T>(width, careful, [&](auto n, auto care, auto own) JAXINTERP_LAMBDA {
+      specialise_taps(table.taps, [&](auto taps) JAXINTERP_LAMBDA {
+        gather_cells<T, decltype(n)::value, taps, decltype(care)::value>(
+            table, begin, end, cells, readable, lost, multiply, own, rows);
+      });
     });
-  });
+    begin = end;
+  }
 }
 
 // Replaces each tap's weight with the dot product of its cell and its point's row.
@@ -133,7 +140,7 @@ __attribute__((noinline)) void dot_cells(Table<T>& table, const T* cells, int re
 template <typename T>
 void contract_rows(const Stencil<T>& stencil, const Spots<T>& spots, Table<T>& table,
                    const T* cells, int readable, int width, const T* rows, T* slopes) {
-  const bool careful = table.any_outside || readable < width;
+  const bool careful = table.edges || readable < width;
   specialise_cells<T>(width, careful, [&](auto n, auto care, auto own) JAXINTERP_LAMBDA {
     dot_cells<T, n, care>(table, cells, readable, own, rows);
   });

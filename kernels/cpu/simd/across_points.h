@@ -29,8 +29,8 @@ class Reader {
     const int total = footprint_.total();
     typename Taps::Offsets offsets[Taps::kCapacity];
     const bool interior = footprint_.interior(i, offsets[0]);
-    if constexpr (kPlain && kTaps != 1) {
-      if (interior && paired_) return read_interior(offsets[0], visit);
+    if constexpr (kPlain) {
+      if (interior && (paired_ || kTaps == 1)) return read_interior(offsets[0], visit);
     }
     if (interior) {
       for (int tap = 1; tap < total; ++tap) offsets[tap] = offsets[0] + footprint_.step(tap);
@@ -63,6 +63,7 @@ class Reader {
     asm("" : "+m"(first));  // loading each lane from memory beats extracting it
     visit(
         [&](int c, auto use) JAXINTERP_LAMBDA {
+          if constexpr (kTaps == 1) return use(0, gather(channel(c), first));
           for (int row = 0; row < total; row += taps) {
             const T* from = channel(c) + footprint_.step(row);
             for (int j = 0; j < taps; j += 2) {

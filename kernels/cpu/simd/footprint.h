@@ -78,6 +78,12 @@ class Footprint {
 
   // One term's weights, times `scale`. NaN at a lost point.
   JAXINTERP_INLINE void weights(int i, int term, V scale, V* result) const {
+    if constexpr (kTaps == 1) {
+      V sum = load<V>(spots_.fraction[0] + i);
+      for (int d = 1; d < kDims; ++d) sum += load<V>(spots_.fraction[d] + i);
+      result[0] = sum * 0 + scale;
+      return;
+    }
     V along[kDims][kAxisCapacity];
     JAXINTERP_UNROLL
     for (int d = 0; d < kDims; ++d) {
@@ -180,7 +186,7 @@ int find_outside(const Stencil<T>& stencil, const Spots<T>& spots, int32_t* poin
 
 template <typename T, int kDims, int kTaps>
 void tabulate_block(const Stencil<T>& stencil, const Spots<T>& spots, const Window& window,
-                    int width, int spares, Table<T>& table) {
+                    int width, int spares, int32_t limit, Table<T>& table) {
   using Taps = Footprint<T, kDims, kTaps>;
   using I = Indices<T>;
   const Taps footprint(stencil, spots, window);
@@ -188,7 +194,7 @@ void tabulate_block(const Stencil<T>& stencil, const Spots<T>& spots, const Wind
   // An odd number of cache lines, so that the taps of a point fall in different cache sets.
   const int pitch = ((count + kMaxLanes - 1) / kMaxLanes | 1) * kMaxLanes;
 
-  bool any_outside = false;
+  uint32_t edges = 0;
   for (int i = 0; i < count; i += kLanes<T>) {
     Vec<T> weights[Taps::kCapacity];
     footprint.weights(i, weights);
@@ -198,6 +204,7 @@ void tabulate_block(const Stencil<T>& stencil, const Spots<T>& spots, const Wind
       for (int tap = 0; tap < total; ++tap) {
         store(table.offset + tap * pitch + i, first + footprint.step(tap));
       }
+      edges |= uint32_t{any_negative(limit - (first + footprint.step(total - 1)))} << i / kGroup;
       continue;
     }
     I offsets[Taps::kCapacity], outside{};
@@ -205,18 +212,18 @@ void tabulate_block(const Stencil<T>& stencil, const Spots<T>& spots, const Wind
     for (int tap = 0; tap < total; ++tap) {
       const I spare = ~((iota<I>() + tap * kMaxLanes) & (spares - 1)) * width;
       store(table.offset + tap * pitch + i, offsets[tap] < 0 ? spare : offsets[tap]);
-      outside |= offsets[tap];
+      outside |= beyond(offsets[tap], limit + 1);
     }
-    any_outside |= any_negative(outside);
+    edges |= uint32_t{any_negative(outside)} << i / kGroup;
   }
-  table.taps = total, table.pitch = pitch, table.count = count, table.any_outside = any_outside;
+  table.taps = total, table.pitch = pitch, table.count = count, table.edges = edges;
 }
 
 template <typename T>
 void tabulate(const Stencil<T>& stencil, const Spots<T>& spots, const Window& window, int width,
-              int spares, Table<T>& table) {
+              int spares, int32_t limit, Table<T>& table) {
   specialise(stencil, [&](auto dims, auto taps) JAXINTERP_LAMBDA {
-    tabulate_block<T, dims, taps>(stencil, spots, window, width, spares, table);
+    tabulate_block<T, dims, taps>(stencil, spots, window, width, spares, limit, table);
   });
 }
 

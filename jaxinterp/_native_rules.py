@@ -1,0 +1,68 @@
+"""Which way a CPU serves each kind of call. The thresholds come from the benchmarks' sweep."""
+
+import math
+
+from jaxinterp import _layout
+from jaxinterp._form import Factor, Form
+
+# With more cells than this for each tap, packing a product's grid costs more than fusing saves.
+_SPARSE_PRODUCT = 4
+# With more than this, widening a whole grid costs more than widening the taps one by one.
+_SPARSE_NARROW = 0.5
+# The kernels pack a product's grids, with 32-bit offsets and up to 16 channels a cell.
+_MAX_PRODUCT_CELLS = 2**27 - 1
+# Fused kernels put channels in a vector's lanes. A lookup of fewer channels than this is faster
+# alone, and no larger than its coordinates.
+_MIN_PRODUCT_CHANNELS = 3
+# XLA vectorises a gather along this many adjacent channels.
+_MIN_XLA_CHANNELS = 12
+# The kernels start sooner than XLA's threaded loops, which decides any smaller call.
+_MIN_XLA_VALUES = 2**16
+
+
+def leaves_to_xla(form: Form) -> bool:
+    """Whether XLA's own gather is faster: it is one pass, and widens and narrows on the way.
+
+    That wins where there is next to no arithmetic, unless a periodic boundary needs a remainder.
+    """
+    factor, stencil = form.subject, form.subject.stencil
+    plain = form.kind == "gather" and not form.cofactors and factor.direction is None
+    if not plain or stencil.rule.taps > 2 or math.prod(form.result_shape) < _MIN_XLA_VALUES:
+        return False
+    narrow, innermost = factor.grid.array.dtype.itemsize < 4, factor.grid.axes[-1]
+    channel_last = innermost >= 0 and innermost not in form.point_labels
+    if narrow and channel_last and form.sizes[innermost] >= _MIN_XLA_CHANNELS:
+        return True
+    if stencil.rule.taps > 1 or any(extent.period for extent in stencil.extents):
+        return False
+    return narrow or (_channels(form) == 1 and len(stencil.extents) > 1)
+
+
+def reads_as_stored(form: Form, factor: Factor) -> bool:
+    """Whether the kernels widen the grid tap by tap, which is slow but copies nothing."""
+    dtype = factor.grid.array.dtype
+    readable = dtype.kind in "biuf" and dtype.isbuiltin == 1 or dtype.name == "bfloat16"
+    return readable and _cells_per_tap(form, factor) > _SPARSE_NARROW
+
+
+def fuses(form: Form) -> bool:
+    """Whether a product is one kernel, and not a kernel for each factor."""
+    return (
+        _channels(form) >= _MIN_PRODUCT_CHANNELS
+        and _layout.fusable(form)
+        and all(
+            _cells_per_tap(form, factor) <= _SPARSE_PRODUCT
+            and math.prod(factor.stencil.shape) < _MAX_PRODUCT_CELLS
+            for factor in form.factors
+        )
+    )
+
+
+def _channels(form: Form) -> int:
+    return math.prod(size for x, size in form.sizes.items() if x not in form.point_labels)
+
+
+def _cells_per_tap(form: Form, factor: Factor) -> float:
+    points = math.prod(form.sizes[x] for x in form.point_labels if x not in factor.grid.axes)
+    taps = points * factor.stencil.rule.taps ** len(factor.stencil.extents)
+    return math.prod(factor.stencil.shape) / taps
