@@ -43,7 +43,8 @@ template <typename T>
 void scatter_unsorted(const Problem<T>& problem, const Cells<T>& cells, const Wave& wave) {
   const Factor<T>& factor = problem.subject();
   const int64_t points = problem.points();
-  const int64_t parts = ceil_div(points, points_per_part(factor, factor.cells()));
+  int64_t parts = ceil_div(points, points_per_part(factor, factor.cells()));
+  if (parts > 2) parts -= parts % 2;  // cores come in even numbers, and a part left over idles them
   const int64_t length = ceil_div(ceil_div(points, parts), kBlock) * kBlock;
   const int64_t work = (points * factor.taps() + factor.cells()) * (1 + wave.width / 4);
   const int64_t items_per_task = parts > 1 ? 1 : ceil_div(kMinWorkPerTask, work);

@@ -83,7 +83,8 @@ class Reader {
   JAXINTERP_INLINE void read_edge(const I* offsets, I reached, F visit) const {
     const int total = footprint_.total();
     int32_t places[Taps::kCapacity][kLanes<T>];
-    bool paired = kTaps && kTaps % 2 == 0 && paired_;
+    const bool empty = !any_negative(~reached);
+    bool paired = kTaps && kTaps % 2 == 0 && paired_ && !empty;
     if (paired) {
       I apart{};
       for (int tap = 0; tap < total; tap += 2) {
@@ -94,9 +95,9 @@ class Reader {
       }
       paired = !any_negative(apart);
     }
-    for (int tap = 0; !paired && tap < total; ++tap) store(places[tap], max(offsets[tap], I{}));
+    for (int tap = 0; !paired && !empty && tap < total; ++tap)
+      store(places[tap], max(offsets[tap], I{}));
     asm("" : "+m"(places));
-    const bool empty = !any_negative(~reached);
     visit(
         [&](int c, auto use) JAXINTERP_LAMBDA {
           if (empty) {

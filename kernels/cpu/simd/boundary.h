@@ -36,6 +36,13 @@ JAXINTERP_INLINE void fold(I start, const Extent& extent, int taps, I* nodes) {
   }
 }
 
+// Negative where all taps are outside.
+template <typename I>
+JAXINTERP_INLINE I unreached(I start, const Extent& extent, int taps) {
+  if (extent.boundary != Boundary::kConstant) return I{};
+  return beyond(start + (taps - 1), extent.size + taps - 1);
+}
+
 // Negative where all taps are clamped to one node, so that every slope is exactly zero.
 template <typename I>
 JAXINTERP_INLINE I flat(I start, const Extent& extent, int taps) {

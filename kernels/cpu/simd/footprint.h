@@ -59,6 +59,14 @@ class Footprint {
 
   // Every tap's offset, negative outside.
   JAXINTERP_INLINE void offsets(int i, Offsets* result) const {
+    I gone{};
+    JAXINTERP_UNROLL
+    for (int d = 0; d < kDims; ++d) gone |= unreached(start(d, i), stencil_.extents[d], taps());
+    if (!any_negative(~gone)) {
+      result[0] = splat<Offsets>(-1);
+      for (int tap = 1; tap < total(); ++tap) result[tap] = result[0];
+      return;
+    }
     Offsets along[kDims][kAxisCapacity];
     JAXINTERP_UNROLL
     for (int d = 0; d < kDims; ++d) {
