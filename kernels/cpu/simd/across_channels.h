@@ -188,7 +188,8 @@ __attribute__((noinline)) void scatter_cells(const Table<T>& table, const T* row
     }
   };
   // Neighbouring points share cells, and would each wait for the other's sum. Take distant ones.
-  const int quarter = count / 4;
+  // With one tap, reading the rows in order matters more.
+  const int quarter = kTaps == 1 ? 0 : count / 4;
   for (int i = 0; i < quarter; ++i) {
     for (int k = 0; k < 4; ++k) add(k * quarter + i);
   }
