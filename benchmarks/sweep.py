@@ -117,7 +117,9 @@ def _functions(p: Problem) -> dict[str, Callable[[Array, Array], Array]]:
 
     def stock_grid_sample(grid: Array, points: Array) -> Array:
         rows = reversed(jnp.unstack(points, axis=-1))
-        return stock(grid, [(x + 1) * ((n - 1) / 2) for x, n in zip(rows, p.grid, strict=True)])
+        pixels = [(x + 1) * ((n - 1) / 2) for x, n in zip(rows, p.grid, strict=True)]
+        # PyTorch's nearest rounds half to even.
+        return stock(grid, pixels if p.order else [jnp.round(x) for x in pixels])
 
     def factors(grid: Array, points: Array) -> tuple[list[Array], list[Array]]:
         line = grid[(..., *[0] * (len(p.grid) - 1), *[slice(None)] * -axis)]

@@ -42,7 +42,7 @@ def reads_as_stored(form: Form, factor: Factor) -> bool:
     """Whether the kernels widen the grid tap by tap, which is slow but copies nothing."""
     dtype = factor.grid.array.dtype
     readable = dtype.kind in "biuf" and dtype.isbuiltin == 1 or dtype.name == "bfloat16"
-    return readable and _cells_per_tap(form, factor) > _SPARSE_NARROW
+    return readable and not form.cofactors and _cells_per_tap(form, factor) > _SPARSE_NARROW
 
 
 def fuses(form: Form) -> bool:

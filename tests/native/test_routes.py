@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from support import assert_close, draw, draw_points, stock_lookup
 
-from jaxinterp import Spline, _library, map_coordinates
+from jaxinterp import Spline, _library, map_coordinates, map_product
 
 pytestmark = pytest.mark.skipif(
     jax.default_backend() != "cpu" or bool(_library.problem()), reason="needs the native kernels"
@@ -40,6 +40,16 @@ def test_xla_gathers_only_where_no_backend_is_named(
     assert actual.dtype == dtype
     assert_close(actual, stock_lookup(grid.astype(np.float32), rows, order, mode, 3, -1), 8)
     assert _library.calls() - before == (0 if left_to_xla and backend_name is None else 1)
+
+
+@pytest.mark.parametrize("points", [10, 100, 400, 3000])
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_products_from_sparse_to_crowded(dtype, points):
+    rng = np.random.default_rng(0)
+    grids, rows = draw(rng, (2, 4, 30, 40), dtype), draw_points(rng, (30, 40), (points,))
+    actual = map_product(list(grids), [rows, rows], 1, channel_axis=0, backend="native")
+    first, second = (stock_lookup(x.astype(np.float32), rows, 1, "constant", 0, 0) for x in grids)
+    assert_close(actual, first * second, 16)
 
 
 @pytest.mark.parametrize("order", [0, 1])
