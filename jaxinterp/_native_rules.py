@@ -5,10 +5,10 @@ import math
 from jaxinterp import _layout
 from jaxinterp._form import Factor, Form
 
-# With more cells than this for each tap, packing a product's grid costs more than fusing saves.
-_SPARSE_PRODUCT = 4
-# With more than this, widening a whole grid costs more than widening the taps one by one.
-_SPARSE_NARROW = 0.5
+# With more cells than this for each tap, copying a grid costs more than reading taps one by one.
+_SPARSE = 4
+# A copy of this many elements gets fresh pages on each call, which makes it 8 times as dear.
+_FRESH_ELEMENTS, _SPARSE_IF_FRESH = 2**23, _SPARSE / 8
 # The kernels pack a product's grids, with 32-bit offsets and up to 16 channels a cell.
 _MAX_PRODUCT_CELLS = 2**27 - 1
 # Fused kernels put channels in a vector's lanes. A lookup of fewer channels than this is faster
@@ -42,7 +42,8 @@ def reads_as_stored(form: Form, factor: Factor) -> bool:
     """Whether the kernels widen the grid tap by tap, which is slow but copies nothing."""
     dtype = factor.grid.array.dtype
     readable = dtype.kind in "biuf" and dtype.isbuiltin == 1 or dtype.name == "bfloat16"
-    return readable and not form.cofactors and _cells_per_tap(form, factor) > _SPARSE_NARROW
+    sparse = _SPARSE_IF_FRESH if factor.grid.array.size >= _FRESH_ELEMENTS else _SPARSE
+    return readable and not form.cofactors and _cells_per_tap(form, factor) > sparse
 
 
 def fuses(form: Form) -> bool:
@@ -51,7 +52,7 @@ def fuses(form: Form) -> bool:
         _channels(form) >= _MIN_PRODUCT_CHANNELS
         and _layout.fusable(form)
         and all(
-            _cells_per_tap(form, factor) <= _SPARSE_PRODUCT
+            _cells_per_tap(form, factor) <= _SPARSE
             and math.prod(factor.stencil.shape) < _MAX_PRODUCT_CELLS
             for factor in form.factors
         )

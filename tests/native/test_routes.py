@@ -42,11 +42,13 @@ def test_xla_gathers_only_where_no_backend_is_named(
     assert _library.calls() - before == (0 if left_to_xla and backend_name is None else 1)
 
 
-@pytest.mark.parametrize("points", [10, 100, 400, 3000])
+@pytest.mark.parametrize(
+    ("shape", "points"), [((4, 30, 40), 10), ((4, 30, 40), 3000), ((64, 400, 400), 20_000)]
+)
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
-def test_products_from_sparse_to_crowded(dtype, points):
+def test_products_from_sparse_to_crowded(dtype, shape, points):
     rng = np.random.default_rng(0)
-    grids, rows = draw(rng, (2, 4, 30, 40), dtype), draw_points(rng, (30, 40), (points,))
+    grids, rows = draw(rng, (2, *shape), dtype), draw_points(rng, shape[1:], (points,))
     actual = map_product(list(grids), [rows, rows], 1, channel_axis=0, backend="native")
     first, second = (stock_lookup(x.astype(np.float32), rows, 1, "constant", 0, 0) for x in grids)
     assert_close(actual, first * second, 16)
