@@ -148,11 +148,17 @@ int points_per_block(const Problem<T>& problem, int width) {
   return points / kMaxLanes * kMaxLanes;
 }
 
+// Whether this many planes stay in L2, so that prefetching from them only costs.
+template <typename T>
+bool is_cached(const Window& window, int planes = 1) {
+  return window.size[0] * window.stride[0] * planes * sizeof(T) <= 1 << 20;
+}
+
 // Asks for the rows that a block will touch, unless they are in L2 anyway.
 template <typename T>
 void prefetch_rows(const Leaves<T>& leaves, const Stencil<T>& stencil, const Spots<T>& spots,
                    const Window& window, const T* cells, int width) {
-  if (window.size[0] * window.stride[0] * int64_t{sizeof(T)} <= kCachedBytes) return;
+  if (is_cached<T>(window)) return;
   const int64_t zero = 0;
   leaves.prefetch(stencil, spots, window, cells, {&zero, 1, true, 0}, width * sizeof(T));
 }

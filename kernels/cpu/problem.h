@@ -95,8 +95,6 @@ struct Problem {
 
 // With fewer points than this for each grid, setting up a block costs more than running it.
 constexpr int64_t kFewPoints = 64;
-// Data up to this size stays in L2, so prefetching it only costs.
-constexpr int64_t kCachedBytes = 1 << 20;
 // A result this large will have left the cache before anything reads it.
 constexpr int64_t kStreamBytes = 32 << 20;
 

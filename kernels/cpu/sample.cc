@@ -11,7 +11,7 @@ namespace {
 
 template <typename T>
 struct Workspace {
-  Spots<T> spots;
+  Spots<T> spots, next;
   Table<T> table;
   Outside<T> outside;
   alignas(64) T values[kMaxLanes * kPitch];
@@ -26,14 +26,15 @@ bool sums_channels(const Problem<T>& problem) {
 }
 
 template <typename T>
-Store store_for(const Problem<T>& problem) {
-  const int64_t bytes = problem.batch() * problem.points() * problem.channels() * sizeof(T);
-  return bytes >= kStreamBytes ? Store::kStream : Store::kSet;
+int sums_per_point(const Problem<T>& problem) {
+  return problem.kind == Kind::kContract ? problem.subject().stencil.terms : 1;
 }
 
 template <typename T>
-int sums_per_point(const Problem<T>& problem) {
-  return problem.kind == Kind::kContract ? problem.subject().stencil.terms : 1;
+Store store_for(const Problem<T>& problem) {
+  const int64_t each = sums_channels(problem) ? sums_per_point(problem) : problem.channels();
+  const int64_t bytes = problem.batch() * problem.points() * each * sizeof(T);
+  return bytes >= kStreamBytes ? Store::kStream : Store::kSet;
 }
 
 template <typename T>
@@ -56,25 +57,14 @@ void store_sums(const Problem<T>& problem, int64_t item, int64_t first, int coun
 // One block of points and up to kMaxLanes channels, across points.
 template <typename T>
 void sample_planes(const Problem<T>& problem, int64_t item, int64_t first, int64_t first_channel,
-                   Source source, Workspace<T>& work) {
+                   const Source& source, const Spots<T>& spots, Workspace<T>& work) {
   const Leaves<T>& leaves = *problem.leaves;
   const Factor<T>& factor = problem.subject();
   const Operand& values = problem.values;
-  const int count = work.spots.count;
-  const int channels = std::min<int64_t>(kMaxLanes, problem.channels() - first_channel);
-  const ChannelRange in_grid(factor.grid.channels, first_channel, channels);
-  source.channels = in_grid.view(0);
-  source.data = static_cast<const char*>(factor.grid.data) +
-                (factor.grid.batch.at(item) + in_grid.base()) * size_of(source.dtype);
-  if (source.plain &&
-      source.window.size[0] * source.window.stride[0] * channels * int64_t{sizeof(T)} >
-          kCachedBytes) {
-    leaves.prefetch(factor.stencil, work.spots, source.window, static_cast<const T*>(source.data),
-                    source.channels, sizeof(T));
-  }
+  const int count = spots.count, channels = source.channels.count;
   if (problem.kind == Kind::kGather && sums_channels(problem)) {
     const int64_t same[kMaxLanes] = {};
-    return leaves.gather_points(factor.stencil, work.spots, source, work.sums, same, Store::kAdd);
+    return leaves.gather_points(factor.stencil, spots, source, work.sums, same, Store::kAdd);
   }
 
   // Values that are not contiguous along the points pass through planes of our own.
@@ -93,24 +83,64 @@ void sample_planes(const Problem<T>& problem, int64_t item, int64_t first, int64
   };
   if (problem.kind == Kind::kContract) {
     copy([](T& ours, const T& theirs) { ours = theirs; });
-    leaves.contract_points(factor.stencil, work.spots, source, planes, own, work.sums);
+    leaves.contract_points(factor.stencil, spots, source, planes, own, work.sums);
   } else {
-    leaves.gather_points(factor.stencil, work.spots, source, planes, own,
+    leaves.gather_points(factor.stencil, spots, source, planes, own,
                          in_place && !work.outside.any() ? store_for(problem) : Store::kSet);
     work.outside.fill(problem, first_channel, planes, {own, channels, false, 1});
     copy([](const T& ours, T& theirs) { theirs = ours; });
   }
 }
 
+// Points `begin` to `end` of one item, and channels `low` to `high`.
+template <typename T>
+void sample_stretch(const Problem<T>& problem, int64_t item, int64_t begin, int64_t end,
+                    int64_t low, int64_t high, Workspace<T>& work) {
+  const Leaves<T>& leaves = *problem.leaves;
+  const Factor<T>& factor = problem.subject();
+  const Operand& grid = factor.grid;
+  const bool plain = grid.dtype == kDtypeOf<T> && factor.offsets_fit_int32();
+  const bool summed = sums_channels(problem);
+  const bool cached = is_cached<T>(factor.window, std::min<int64_t>(high - low, kMaxLanes));
+
+  auto for_each_source = [&](auto visit) {
+    for (int64_t c = low; c < high; c += kMaxLanes) {
+      const ChannelRange channels(grid.channels, c, std::min<int64_t>(kMaxLanes, high - c));
+      const char* data = static_cast<const char*>(grid.data) +
+                         (grid.batch.at(item) + channels.base()) * size_of(grid.dtype);
+      visit(c, Source{data, grid.dtype, plain, factor.window, channels.view(0)});
+    }
+  };
+  auto prepare = [&](int64_t first, Spots<T>& spots) {
+    locate_spots(leaves, factor, item, first, std::min<int64_t>(kBlock, end - first), spots);
+    if (!plain || cached) return;
+    for_each_source([&](int64_t, const Source& source) {
+      leaves.prefetch(factor.stencil, spots, source.window, static_cast<const T*>(source.data),
+                      source.channels, sizeof(T));
+    });
+  };
+
+  // A block's taps arrive while the one before it is computed.
+  Spots<T>*now = &work.spots, *next = &work.next;
+  prepare(begin, *now);
+  for (int64_t first = begin; first < end; first += kBlock, std::swap(now, next)) {
+    if (first + kBlock < end) prepare(first + kBlock, *next);
+    work.outside.find(problem, *now);
+    if (summed) clear_sums(problem, work.sums);
+    for_each_source([&](int64_t c, const Source& source) {
+      sample_planes(problem, item, first, c, source, *now, work);
+    });
+    if (summed) store_sums(problem, item, first, now->count, work.sums, store_for(problem));
+  }
+}
+
 template <typename T>
 void sample_across_points(const Problem<T>& problem) {
   const Factor<T>& factor = problem.subject();
-  const bool plain = factor.grid.dtype == kDtypeOf<T> && factor.offsets_fit_int32();
-  const Source source = {nullptr, factor.grid.dtype, plain, factor.window, {}};
   // A sum keeps its channels in one task. Otherwise a few planes at a time stay in cache longer.
-  const bool summed = sums_channels(problem);
-  const int64_t channels =
-      summed ? problem.channels() : std::min<int64_t>(problem.channels(), kMaxLanes);
+  const int64_t channels = sums_channels(problem)
+                               ? problem.channels()
+                               : std::min<int64_t>(problem.channels(), kMaxLanes);
   const int64_t groups = ceil_div(problem.channels(), channels);
   const Split split(problem.batch() * groups, problem.points(),
                     (channels + 1) * factor.taps() + 2 * factor.stencil.dims);
@@ -119,17 +149,9 @@ void sample_across_points(const Problem<T>& problem) {
     const Scratch<Workspace<T>> work(1);
     do {
       split.run(tasks.spread(), [&](int64_t unit, int64_t begin, int64_t length) {
-        const int64_t item = unit / groups, low = unit % groups * channels;
-        for (int64_t first = begin; first < begin + length; first += kBlock) {
-          const int count = std::min<int64_t>(kBlock, begin + length - first);
-          locate_spots(*problem.leaves, factor, item, first, count, work->spots);
-          work->outside.find(problem, work->spots);
-          if (summed) clear_sums(problem, work->sums);
-          for (int64_t c = low; c < low + channels; c += kMaxLanes) {
-            sample_planes(problem, item, first, c, source, *work);
-          }
-          if (summed) store_sums(problem, item, first, count, work->sums, Store::kSet);
-        }
+        const int64_t low = unit % groups * channels;
+        sample_stretch(problem, unit / groups, begin, begin + length, low,
+                       std::min(low + channels, problem.channels()), *work);
       });
     } while (tasks.advance());
     problem.leaves->fence();

@@ -93,21 +93,7 @@ class Footprint {
       return;
     }
     V along[kDims][kAxisCapacity];
-    JAXINTERP_UNROLL
-    for (int d = 0; d < kDims; ++d) {
-      const V t = load<V>(spots_.fraction[d] + i);
-      const int derivative = stencil_.derivatives[term][d];
-      for (int j = 0; j < taps(); ++j) {
-        const T* coefficients = stencil_.weights[derivative][j];
-        V weight = splat<V>(coefficients[taps() - 1]);
-        for (int p = taps() - 2; p >= 0; --p) weight = weight * t + coefficients[p];
-        along[d][j] = taps() == 1 ? t * 0 + weight : weight;
-      }
-      if (derivative) {
-        const I level = flat(start(d, i), stencil_.extents[d], taps());
-        for (int j = 0; j < taps(); ++j) along[d][j] = if_negative(level, t * 0, along[d][j]);
-      }
-    }
+    weights_along(i, term, along);
     result[0] = scale;
     expand(result, [&](int d, int j, V weight) JAXINTERP_LAMBDA { return weight * along[d][j]; });
   }
@@ -126,11 +112,21 @@ class Footprint {
   template <typename F>
   JAXINTERP_INLINE void add_slopes(int i, F dots, T* slopes) const {
     for (int term = 0; term < stencil_.terms; ++term) {
-      V own[kCapacity];
-      weights(i, term, splat<V>(1), own);
-      V sum = load<V>(slopes + term * kPitch + i);
-      for (int tap = 0; tap < total(); ++tap) sum += own[tap] * dots(tap);
-      store(slopes + term * kPitch + i, sum);
+      V along[kDims][kAxisCapacity], sums[kCapacity / kAxisCapacity];
+      weights_along(i, term, along);
+      sums[0] = V{};
+      // Sums out one axis at a time, from the last.
+      JAXINTERP_UNROLL
+      for (int d = kDims - 1; d >= 0; --d) {
+        auto entry = [&](int k) JAXINTERP_LAMBDA { return d == kDims - 1 ? dots(k) : sums[k]; };
+        for (int k = 0; k < power(taps(), d); ++k) {
+          V sum = -V{};
+          for (int j = 0; j < taps(); ++j) sum += along[d][j] * entry(k * taps() + j);
+          sums[k] = sum;
+        }
+      }
+      T* slope = slopes + term * kPitch + i;
+      store(slope, load<V>(slope) + sums[0]);
     }
   }
 
@@ -139,6 +135,24 @@ class Footprint {
   JAXINTERP_INLINE Offset stride(int d) const { return Offset(window_.stride[d]); }
   JAXINTERP_INLINE Offsets base(int i) const {
     return spots_.based ? convert<Offset>(load<I>(spots_.base + i)) : Offsets{};
+  }
+
+  JAXINTERP_INLINE void weights_along(int i, int term, V along[][kAxisCapacity]) const {
+    JAXINTERP_UNROLL
+    for (int d = 0; d < kDims; ++d) {
+      const V t = load<V>(spots_.fraction[d] + i);
+      const int derivative = stencil_.derivatives[term][d];
+      for (int j = 0; j < taps(); ++j) {
+        const T* coefficients = stencil_.weights[derivative][j];
+        V weight = splat<V>(coefficients[taps() - 1]);
+        for (int p = taps() - 2; p >= 0; --p) weight = weight * t + coefficients[p];
+        along[d][j] = taps() == 1 ? t * 0 + weight : weight;
+      }
+      if (derivative) {
+        const I level = flat(start(d, i), stencil_.extents[d], taps());
+        for (int j = 0; j < taps(); ++j) along[d][j] = if_negative(level, t * 0, along[d][j]);
+      }
+    }
   }
 
   // Grows one entry into one for each tap, an axis at a time.
