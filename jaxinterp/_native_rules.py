@@ -16,6 +16,8 @@ _MAX_PRODUCT_CELLS = 2**27 - 1
 _MIN_PRODUCT_CHANNELS = 3
 # XLA vectorises a gather along this many adjacent channels.
 _MIN_XLA_CHANNELS = 12
+# With more taps XLA stores each one's gather instead of fusing them.
+_MAX_XLA_TAPS = 4
 # The kernels start sooner than XLA's threaded loops, which decides any smaller call.
 _MIN_XLA_VALUES = 2**16
 
@@ -27,13 +29,18 @@ def leaves_to_xla(form: Form) -> bool:
     """
     factor, stencil = form.subject, form.subject.stencil
     plain = form.kind == "gather" and not form.cofactors and factor.direction is None
-    if not plain or stencil.rule.taps > 2 or math.prod(form.result_shape) < _MIN_XLA_VALUES:
+    taps = stencil.rule.taps ** len(stencil.extents)
+    if not plain or stencil.rule.taps > 2 or taps > _MAX_XLA_TAPS:
+        return False
+    if math.prod(form.result_shape) < _MIN_XLA_VALUES:
+        return False
+    if form.dtype.kind == "c":  # the reference would copy the grid into its two parts
         return False
     narrow, innermost = factor.grid.array.dtype.itemsize < 4, factor.grid.axes[-1]
     channel_last = innermost >= 0 and innermost not in form.point_labels
     if narrow and channel_last and form.sizes[innermost] >= _MIN_XLA_CHANNELS:
         return True
-    if stencil.rule.taps > 1 or any(extent.period for extent in stencil.extents):
+    if taps > 1 or any(extent.period for extent in stencil.extents):
         return False
     return narrow or (_channels(form) == 1 and len(stencil.extents) > 1)
 

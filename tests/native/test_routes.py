@@ -24,6 +24,7 @@ pytestmark = pytest.mark.skipif(
         ("uint8", 3, 30_000, 0, "constant", True),
         ("float16", 12, 6000, 1, "wrap", True),
         ("float32", 1, 700, 0, "constant", False),
+        ("complex64", 1, 70_000, 0, "constant", False),
         ("float32", 1, 70_000, 0, "mirror", False),
         ("float32", 1, 70_000, 1, "constant", False),
         ("float32", 12, 6000, 0, "constant", False),
@@ -35,10 +36,12 @@ def test_xla_gathers_only_where_no_backend_is_named(
 ):
     rng = np.random.default_rng(0)
     grid, rows = draw(rng, (30, 40, channels), dtype), draw_points(rng, (30, 40), (points,))
+    jax.block_until_ready(jax.live_arrays())
     before = _library.calls()
     actual = map_coordinates(grid, rows, order, mode, 3, channel_axis=-1, backend=backend_name)
     assert actual.dtype == dtype
-    assert_close(actual, stock_lookup(grid.astype(np.float32), rows, order, mode, 3, -1), 8)
+    wide = grid.astype(np.promote_types(dtype, np.float32))
+    assert_close(actual, stock_lookup(wide, rows, order, mode, 3, -1), 8)
     assert _library.calls() - before == (0 if left_to_xla and backend_name is None else 1)
 
 
