@@ -1,7 +1,10 @@
 // Vectors, on GCC's and Clang's vector extensions. All intrinsics are in this file.
 #pragma once
 
+#include <stddef.h>
+
 #include <cstdint>
+#include <type_traits>
 #include <utility>  // for index_sequence, which has no code
 
 #if defined(__SSE2__)
@@ -88,6 +91,7 @@ JAXINTERP_INLINE V iota() {
 // `a` where `sign`, which may have narrower lanes, is negative, and `b` elsewhere.
 template <typename S, typename V>
 JAXINTERP_INLINE V if_negative(S sign, V a, V b) {
+  static_assert(sizeof(S) <= sizeof(V), "narrowing would lose the sign");
   return __builtin_convertvector(sign, Mask<V>) < 0 ? a : b;
 }
 

@@ -32,8 +32,9 @@ JAXINTERP_INLINE void gather_words(const Stored* data, const Vec<int64_t, kLanes
     for (int i = 0; i < kN; ++i) words[k * kN + i] = data[places[i]];
   }
   for (int k = 0; k < count; ++k) {
+    const auto outside = convert<int32_t>(offsets[k] < 0);
     nodes[k] =
-        if_negative(offsets[k], Vec<T>{}, convert<T>(widen(load<Vec<Word, kN>>(words + k * kN))));
+        if_negative(outside, Vec<T>{}, convert<T>(widen(load<Vec<Word, kN>>(words + k * kN))));
   }
 }
 
