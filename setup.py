@@ -1,6 +1,6 @@
 """What pyproject.toml cannot say: where the kernels are, and that one wheel serves every Python."""
 
-from setuptools import setup
+from setuptools import find_packages, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 
 
@@ -10,7 +10,7 @@ class AnyPythonWheel(bdist_wheel):
 
 
 setup(
-    packages=["jaxinterp", "jaxinterp._gpu"],
+    packages=[*find_packages(include=["jaxinterp", "jaxinterp.*"]), "jaxinterp._gpu"],
     package_dir={"jaxinterp": "jaxinterp", "jaxinterp._gpu": "kernels/gpu"},
     package_data={"jaxinterp": ["py.typed"]},
     cmake_source_dir=".",

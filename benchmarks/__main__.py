@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from benchmarks import cases, contest, report, sweep, workloads
 from benchmarks.contest import Contest
-from jaxinterp._timing import take_turns
+from jaxinterp._diagnostics.timing import take_turns
 
 Jobs = dict[str, Callable[[], Iterator[Contest]]]
 SUITES = ("cases", "workloads", "grid_sample", "sweep")

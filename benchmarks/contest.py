@@ -9,8 +9,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxinterp import _library
-from jaxinterp._timing import take_turns
+from jaxinterp._backends.native import library as _library
+from jaxinterp._diagnostics.timing import take_turns
 
 OURS, STOCK = "jaxinterp", "stock"
 

@@ -14,7 +14,7 @@ import numpy as np
 import jaxinterp
 from benchmarks.cases import CASES, PASSES
 from benchmarks.contest import OURS, STOCK, Result
-from jaxinterp import _library
+from jaxinterp._backends.native import library as _library
 
 MIB = 2**20
 

@@ -12,8 +12,8 @@ from jax import Array
 from benchmarks import report
 from examples.radiance import field as fields
 from examples.radiance import generated, samplers, training
-from jaxinterp import _library
-from jaxinterp._timing import take_turns
+from jaxinterp._backends.native import library as _library
+from jaxinterp._diagnostics.timing import take_turns
 
 # `stock` is the fastest form in stock JAX. The first is the usual one, which `dropin` replaces.
 CONTENDERS = {

@@ -6,12 +6,12 @@ import pkgutil
 # site-packages. Look in both.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
-from jaxinterp._grid_sample import affine_grid, grid_sample
-from jaxinterp._install import install
-from jaxinterp._map_coordinates import map_coordinates
-from jaxinterp._map_product import map_product
-from jaxinterp._splat import splat
-from jaxinterp._spline import Spline
+from jaxinterp._api.grid_sample import affine_grid, grid_sample
+from jaxinterp._api.install import install
+from jaxinterp._api.map_coordinates import map_coordinates
+from jaxinterp._api.map_product import map_product
+from jaxinterp._api.splat import splat
+from jaxinterp._api.spline import Spline
 
 __version__ = "0.1.0"
 

@@ -14,8 +14,9 @@ from jax import Array
 from jax.scipy import ndimage
 
 import jaxinterp
-from jaxinterp import _backends, _library
-from jaxinterp._timing import take_turns
+from jaxinterp._backends import dispatch as _backends
+from jaxinterp._backends.native import library as _library
+from jaxinterp._diagnostics.timing import take_turns
 
 # name: channels, grid, points, mode
 _CASES = {

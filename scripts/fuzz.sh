@@ -1,5 +1,5 @@
 #!/bin/sh
-# Builds tests/native/fuzz.cc and the kernels in one way, and runs it.
+# Builds tests/fuzz/fuzz.cc and the kernels in one way, and runs it.
 #
 #     scripts/fuzz.sh BUILD CASES [FIRST_SEED]
 #

@@ -50,8 +50,8 @@ device() {
 }
 
 tests() {
-  "$python" -m pytest -q -n 12 -k triton --ignore tests/devices \
-    --ignore tests/gpu/test_triton_lowering.py
+  "$python" -m pytest -q -n 12 -k triton --ignore tests/sharding \
+    --ignore tests/triton/test_triton_lowering.py
 }
 
 sanitizer() {
@@ -62,7 +62,7 @@ sanitizer() {
   # JAX's own allocator would hide an overrun inside its pool.
   XLA_PYTHON_CLIENT_ALLOCATOR=platform compute-sanitizer --error-exitcode 1 \
     --report-api-errors no --target-processes all --kernel-name kns=jaxinterp \
-    "$python" -m pytest -q -n 6 tests/gpu/test_triton_kernels.py -k "batches or segments or product"
+    "$python" -m pytest -q -n 6 tests/triton/test_triton_kernels.py -k "batches or segments or product"
 }
 
 timing() {

@@ -5,10 +5,12 @@ import os
 import jax
 import pytest
 
-from jaxinterp import _backends, _library, _triton_interpreter
+from jaxinterp._backends import dispatch as _backends
+from jaxinterp._backends.native import library as _library
+from jaxinterp._backends.triton import interpreter as _triton_interpreter
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
-jax.config.update("jax_num_cpu_devices", 4)  # for tests/devices
+jax.config.update("jax_num_cpu_devices", 4)  # for tests/sharding
 
 
 def _targets():

@@ -5,10 +5,10 @@
 #include <stdexcept>
 #include <string>
 
-#include "call.h"
-#include "instruction_sets.h"
+#include "plan.h"
 #include "problem.h"
-#include "scratch.h"
+#include "runtime/instruction_sets.h"
+#include "runtime/scratch.h"
 #include "xla/ffi/api/ffi.h"
 
 #define JAXINTERP_EXPORT extern "C" __attribute__((visibility("default")))

@@ -8,9 +8,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "leaves.h"
-#include "parallel.h"
-#include "split.h"
+#include "drivers/ranges.h"
+#include "microkernels.h"
+#include "runtime/parallel.h"
 #include "walk.h"
 
 namespace jaxinterp {

@@ -1,4 +1,4 @@
-"""Which nodes a point reads and how they are weighted. It mirrors `jaxinterp._stencil`.
+"""Which nodes a point reads and how they are weighted. It mirrors `jaxinterp._core.stencil`.
 
 Everything here has one entry per lane. A *tap* is `(node, valid, weights)`, with one weight for
 each derivative term. A *stencil* is `(seed, axes, lost)`: `axes[d]` lists the taps along axis d,

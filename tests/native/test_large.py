@@ -10,7 +10,7 @@ import pytest
 from support import assert_close, draw, stock_lookup, with_derivatives
 
 import jaxinterp
-from jaxinterp import _library
+from jaxinterp._backends.native import library as _library
 
 pytestmark = pytest.mark.skipif(
     jax.default_backend() != "cpu" or bool(_library.problem()), reason="needs the native kernels"

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from support import assert_close, draw, draw_points, stock_lookup
 
-from jaxinterp import Spline, _library, map_coordinates, map_product
+from jaxinterp import Spline, map_coordinates, map_product
+from jaxinterp._backends.native import library as _library
 
 pytestmark = pytest.mark.skipif(
     jax.default_backend() != "cpu" or bool(_library.problem()), reason="needs the native kernels"

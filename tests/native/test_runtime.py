@@ -11,7 +11,9 @@ import numpy as np
 import pytest
 from support import assert_close, draw, draw_points, stock, with_derivatives
 
-from jaxinterp import _library, _native, map_coordinates
+from jaxinterp import map_coordinates
+from jaxinterp._backends.native import backend as _native
+from jaxinterp._backends.native import library as _library
 
 pytestmark = pytest.mark.skipif(
     jax.default_backend() != "cpu" or bool(_library.problem()), reason="needs the native kernels"
@@ -25,7 +27,8 @@ if len(sys.argv) > 1:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(sys.argv[1])])
 import hashlib, resource
 import jax, jax.numpy as jnp, numpy as np
-from jaxinterp import map_coordinates, map_product
+from jaxinterp import map_coordinates
+from jaxinterp import map_product
 
 def gradients(grid, points):
     loss = lambda *x: (map_coordinates(*x, 1, channel_axis=0) ** 2).sum()

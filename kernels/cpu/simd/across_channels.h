@@ -1,7 +1,7 @@
 // Gather and scatter with vectors across channels, from a table of taps.
 #pragma once
 
-#include "leaves.h"
+#include "microkernels.h"
 #include "simd/footprint.h"
 #include "simd/rows.h"
 #include "simd/vec.h"

@@ -1,7 +1,7 @@
 // Gather and contract with vectors across points, reading the grid where it lies.
 #pragma once
 
-#include "leaves.h"
+#include "microkernels.h"
 #include "simd/footprint.h"
 #include "simd/rows.h"
 #include "simd/vec.h"

@@ -1,7 +1,7 @@
 // From coordinates to indices: the only code that knows what the boundaries mean.
 #pragma once
 
-#include "leaves.h"
+#include "microkernels.h"
 #include "simd/vec.h"
 
 namespace jaxinterp::JAXINTERP_ISA {

@@ -1,7 +1,7 @@
 // The taps of one vector of points: their offsets and their weights.
 #pragma once
 
-#include "leaves.h"
+#include "microkernels.h"
 #include "simd/boundary.h"
 #include "simd/vec.h"
 

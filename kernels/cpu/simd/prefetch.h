@@ -2,7 +2,7 @@
 // vector or two ahead, and so waits for a few cache misses at a time.
 #pragma once
 
-#include "leaves.h"
+#include "microkernels.h"
 #include "simd/footprint.h"
 #include "simd/vec.h"
 

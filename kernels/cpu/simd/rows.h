@@ -1,7 +1,7 @@
 // Rows: the channels of each point side by side. Moving them to and from other layouts.
 #pragma once
 
-#include "leaves.h"
+#include "microkernels.h"
 #include "simd/vec.h"
 
 namespace jaxinterp::JAXINTERP_ISA {

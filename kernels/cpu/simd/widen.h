@@ -1,7 +1,7 @@
 // Reading a grid in its stored dtype, with 64-bit offsets.
 #pragma once
 
-#include "leaves.h"
+#include "microkernels.h"
 #include "simd/vec.h"
 
 namespace jaxinterp::JAXINTERP_ISA {

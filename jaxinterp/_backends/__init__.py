@@ -1,0 +1,1 @@
+"""Code that computes on one device's arrays. It never binds a primitive."""

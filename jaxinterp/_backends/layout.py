@@ -1,0 +1,119 @@
+"""A form as the kernels see it: loops with a stride for each operand."""
+
+import dataclasses
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxinterp._core.form import Factor, Form
+from jaxinterp._core.labels import STACK, Operand, core, loops
+
+
+class Loop(NamedTuple):
+    """Strides count elements, and are 0 for an operand that is shared or summed."""
+
+    size: int
+    strides: dict[Operand, int]
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """The form's loop labels in three nests, outermost first, merged where strides allow.
+
+    Along `channels` the taps stay the same. Along `points` the grids stay the same. Along `batch`
+    both may change, and the result always does. A gather is summed over all `channels` or none,
+    a contract over all `channels`, and a scatter over all `points`.
+    """
+
+    form: Form
+    result_shape: tuple[int, ...]
+    batch: tuple[Loop, ...]
+    points: tuple[Loop, ...]
+    channels: tuple[Loop, ...]
+    strides: dict[Operand, dict[int, int]]  # by label, core axes included
+
+    @classmethod
+    def of(cls, form: Form) -> "Layout":
+        """The layout of a form that is `fusable`."""
+        for factor in form.factors:
+            form = form.replace(factor, _restacked(factor))
+        signature, sizes, result_shape = form.signature, form.sizes, form.result_shape
+        strides = {}
+        for x in form.operands:
+            shape = result_shape if x.known is None else x.array.shape
+            strides[x] = {label: math.prod(shape[i + 1 :]) for i, label in enumerate(x.axes)}
+
+        labels = [x for x in loops(form.values.axes, *signature.inputs) if sizes[x] != 1]
+        on_grid, summed = form.subject.grid.axes, signature.summed
+        channels = [x for x in labels if x not in form.point_labels]
+        if form.kind == "scatter":
+            channels = [x for x in channels if x in on_grid]
+        elif form.kind == "contract" or any(x in summed for x in channels):
+            channels = [x for x in channels if x in summed]
+        batch = [x for x in labels if x in on_grid and x not in channels]
+        points = [x for x in labels if x not in batch + channels]
+
+        def nest(group: list[int]) -> tuple[Loop, ...]:
+            merged: list[Loop] = []
+            for label in group:
+                loop = Loop(sizes[label], {x: own.get(label, 0) for x, own in strides.items()})
+                if merged and all(
+                    merged[-1].strides[x] == stride * loop.size
+                    for x, stride in loop.strides.items()
+                ):
+                    loop = Loop(merged.pop().size * loop.size, loop.strides)
+                merged.append(loop)
+            return tuple(merged)
+
+        return cls(form, result_shape, nest(batch), nest(points), nest(channels), strides)
+
+    def spatial_strides(self, factor: Factor) -> list[int]:
+        return [self.strides[factor.grid][core(d)] for d in range(len(factor.stencil.extents))]
+
+    def components(self, factor: Factor) -> list[tuple[Operand, int]]:
+        """For each spatial axis, the operand that holds its coordinates and their offset in it."""
+        if not factor.stacked:
+            return [(x, 0) for x in factor.coords]
+        (x,) = factor.coords
+        return [(x, d * self.strides[x][STACK]) for d in range(len(factor.stencil.extents))]
+
+
+def count(nest: tuple[Loop, ...]) -> int:
+    return math.prod(loop.size for loop in nest)
+
+
+def _restacked(factor: Factor) -> Factor:
+    axes = factor.coords[0].axes
+    if factor.restack is None or any(x.axes != axes for x in factor.coords):
+        return factor
+    position = len(axes) - factor.restack
+    stacked = jnp.stack([x.array for x in factor.coords], position)
+    coords = Operand((*axes[:position], STACK, *axes[position:]), stacked)
+    return dataclasses.replace(factor, coords=(coords,), restack=None)
+
+
+def fusable(form: Form) -> bool:
+    """Whether all grids run along the same loop labels, as one kernel needs."""
+    return len({frozenset(loops(factor.grid.axes)) for factor in form.factors}) == 1
+
+
+def unfused(form: Form, solve: Callable[[Form], Array]) -> Array:
+    """Solves a product one factor at a time, through stored lookups."""
+
+    def lookup(factor: Factor) -> Operand:
+        axes = tuple(x for x in labels if x in factor.grid.axes + factor.point_labels)
+        return Operand(axes, solve(Form(Operand(axes), (factor,), form.dtype)))
+
+    labels = loops(form.values.axes, *(x.axes for x in form.operands))
+    if form.kind == "gather":
+        product = functools.reduce(operator.mul, (lookup(f).aligned(labels) for f in form.factors))
+        return product.sum(range(len(form.values.axes), len(labels)))
+    operands = [form.values, *map(lookup, form.cofactors)]
+    axes = loops(*(x.axes for x in operands))
+    values = Operand(axes, functools.reduce(operator.mul, (x.aligned(axes) for x in operands)))
+    return solve(Form(values, (form.subject,), form.dtype))

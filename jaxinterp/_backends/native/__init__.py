@@ -1,0 +1,1 @@
+"""The backend for CPUs, whose kernels are in `kernels/cpu`."""

@@ -1,0 +1,1 @@
+"""The backend for NVIDIA GPUs, whose kernels are in `kernels/gpu`."""

@@ -1,0 +1,1 @@
+"""Descriptions of a lookup, and pure mathematics."""

@@ -1,0 +1,151 @@
+"""Which taps a point reads and how they are weighted: the static description, and jax.numpy."""
+
+import dataclasses
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import DTypeLike
+
+from jaxinterp._core.weights import Rule
+
+# A boundary's position here is its number in the kernels.
+BOUNDARIES = ("constant", "nearest", "wrap", "mirror", "reflect")
+
+# Coordinates are clamped to ±FAR, and twice an axis must fit below it, so int32 holds any index.
+FAR = 2**30
+MAX_AXIS_SIZE = FAR // 2
+
+Term = tuple[int, ...]
+"""A derivative multi-index: how often to differentiate along each spatial axis."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Extent:
+    """One spatial axis of a grid. Coordinate 0 lies at index `origin`."""
+
+    size: int
+    boundary: str
+    origin: int = 0
+
+    @property
+    def period(self) -> int | None:
+        """After how many indices the extended axis repeats, if it does."""
+        return {
+            "wrap": self.size,
+            "mirror": jax.core.max_dim(2 * self.size - 2, 1),
+            "reflect": 2 * self.size,
+        }.get(self.boundary)
+
+    def fold(self, index: Array) -> Array:
+        """The node in `[0, size)` that an int32 index stands for."""
+        if self.period is None:
+            return jnp.clip(index, 0, jnp.asarray(self.size - 1, jnp.int32))
+        period = jnp.asarray(self.period, jnp.int32)
+        index = index % period
+        if self.boundary == "wrap":
+            return index
+        return jnp.minimum(index, period - int(self.boundary == "reflect") - index)
+
+
+@dataclasses.dataclass(frozen=True)
+class Stencil:
+    """How one grid is interpolated, and which derivatives of the interpolant are taken."""
+
+    rule: Rule
+    extents: tuple[Extent, ...]
+    terms: tuple[Term, ...]
+
+    @classmethod
+    def plain(cls, rule: Rule, extents: tuple[Extent, ...]) -> "Stencil":
+        return cls(rule, extents, ((0,) * len(extents),))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(extent.size for extent in self.extents)
+
+    def raised(self, term: Term, axis: int) -> Term | None:
+        """`term` differentiated once more along `axis`, or None where that vanishes."""
+        if term[axis] + 1 >= self.rule.taps:
+            return None
+        return (*term[:axis], term[axis] + 1, *term[axis + 1 :])
+
+
+class Location(NamedTuple):
+    """Coordinates along one axis, as a first tap and a fraction."""
+
+    start: Array  # int32, not yet folded
+    fraction: Array  # NaN at a lost point
+
+    @property
+    def lost(self) -> Array:
+        """Where there is no position: NaN, or an infinity on a periodic axis."""
+        return jnp.isnan(self.fraction)
+
+
+def locate(coordinate: Array, extent: Extent, taps: int, dtype: DTypeLike) -> Location:
+    """Splits float32, float64 or int32 coordinates, as `_weights` describes."""
+    if coordinate.dtype == jnp.int32:
+        node = narrow_integers(coordinate, extent)
+        fraction = jnp.zeros_like(coordinate, dtype)
+    else:
+        coordinate = coordinate.astype(np.promote_types(coordinate.dtype, dtype))
+        coordinate, shift = _near(coordinate, extent)
+        whole = lax.round(coordinate) if taps == 1 else lax.floor(coordinate)
+        if taps > 1 and taps % 2:
+            whole = jnp.where(coordinate - whole >= 0.5, whole + 1, whole)
+        node, fraction = whole.astype(jnp.int32) + shift, (coordinate - whole).astype(dtype)
+    return Location(node + (extent.origin - (taps - 1) // 2), fraction)
+
+
+def narrow_integers(coordinate: Array, extent: Extent) -> Array:
+    """int32 coordinates within ±FAR that read the same taps as these, of 32 bits or more."""
+    if extent.period is not None:
+        coordinate = coordinate % jnp.asarray(extent.period, coordinate.dtype)
+    lowest = max(-FAR, jnp.iinfo(coordinate.dtype).min)
+    return jnp.clip(coordinate, lowest, FAR).astype(jnp.int32)
+
+
+def _near(coordinate: Array, extent: Extent) -> tuple[Array, Array | int]:
+    """A float and an integer whose sum lies within ±FAR and reads the same taps."""
+    period = extent.period
+    if period is None:
+        return jnp.clip(coordinate, -FAR, FAR), 0
+    if not isinstance(period, int) or int(coordinate.dtype.type(period)) == period:
+        return lax.rem(coordinate, jnp.asarray(period, coordinate.dtype)), 0
+
+    # float32 cannot hold this period. A far coordinate is 24 bits times a power of two,
+    # so its remainder comes from doubling in integers.
+    mantissa, exponent = jnp.frexp(coordinate)
+    remainder = lax.fori_loop(
+        np.int32(24),
+        np.int32(128),
+        lambda bit, r: jnp.where(bit < exponent, 2 * r % period, r),
+        (mantissa * 2**24).astype(jnp.int32) % period,
+    )
+    near = jnp.abs(coordinate) < FAR
+    return jnp.where(near, coordinate, 0 * coordinate), jnp.where(near, 0, remainder)
+
+
+def inside(index: Array, extent: Extent) -> Array:
+    return (index >= 0) & (index < jnp.asarray(extent.size, jnp.int32))
+
+
+def weights(location: Location, extent: Extent, rule: Rule, derivative: int) -> list[Array]:
+    """Each tap's weight, or a derivative of it. NaN at a lost point."""
+    t = location.fraction
+    result = []
+    for coefficients in rule.table(derivative):
+        weight = jnp.full_like(t, coefficients[-1])
+        for coefficient in coefficients[-2::-1]:
+            weight = weight * t + float(coefficient)
+        result.append(weight)
+    if derivative and extent.boundary == "nearest":
+        # Where all taps are clamped to one node the slope is zero, not a rounding residue.
+        flat = extent.fold(location.start) == extent.fold(location.start + (rule.taps - 1))
+        result = [jnp.where(flat, 0, weight) for weight in result]
+    if derivative or rule.taps == 1:
+        result = [jnp.where(location.lost, np.nan, weight) for weight in result]
+    return result

@@ -1,0 +1,1 @@
+"""What `python -m jaxinterp` checks and times."""

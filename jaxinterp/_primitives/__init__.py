@@ -1,0 +1,1 @@
+"""What JAX sees: the primitives and their rules."""

@@ -1,0 +1,101 @@
+"""What all of the package's primitives share: shapes, vmap, jet and the way to a backend.
+
+Each has one result and three parameters: a `Signature`, the `Options`, and an `op` that says
+what it computes.
+"""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.experimental import jet
+from jax.extend.core import Primitive
+from jax.interpreters import batching, xla
+
+from jaxinterp._backends.dispatch import Options
+from jaxinterp._core.labels import Axes, Signature, loops
+from jaxinterp._primitives.lowering import Implementation, register_lowering
+from jaxinterp._sharding import placement as _sharding
+
+
+def define(name: str, implementation: Implementation) -> Primitive:
+    """A primitive with every rule but jvp and transpose."""
+    primitive = Primitive(f"jaxinterp_{name}")
+    primitive.def_impl(functools.partial(xla.apply_primitive, primitive))
+    primitive.def_abstract_eval(_abstract_eval)
+    batching.primitive_batchers[primitive] = functools.partial(_batch, primitive)
+    jet.jet_rules[primitive] = functools.partial(_jet, primitive)
+    register_lowering(primitive, implementation)
+    return primitive
+
+
+def bind(
+    primitive: Primitive, arrays: Sequence[Array], signature: Signature, op: Any, options: Options
+) -> Array:
+    arrays = _sharding.vary_together(arrays)
+    return primitive.bind(*arrays, signature=signature, op=op, options=options)
+
+
+def _abstract_eval(*avals: Any, signature: Signature, **_: Any) -> Any:
+    return _sharding.result_type(avals, signature)
+
+
+def _batch(
+    primitive: Primitive,
+    arrays: Sequence[Array],
+    mapped: Sequence[int | None],
+    *,
+    signature: Signature,
+    **params: Any,
+) -> tuple[Array, int]:
+    label = max(loops(*signature.inputs), default=-1) + 1
+
+    def insert(axes: Axes, position: int | None) -> Axes:
+        return axes if position is None else (*axes[:position], label, *axes[position:])
+
+    # The rule is not told `out_axes`. Those who map the last axis of a grid alone have
+    # channel-last data and want it back that way; everyone else gets vmap's default.
+    channel_last = all(
+        position is None or (position == len(axes) and any(a < 0 for a in axes) and i == 0)
+        for i, (axes, position) in enumerate(zip(signature.inputs, mapped, strict=True))
+    )
+    position = len(signature.result) if channel_last else 0
+    signature = dataclasses.replace(
+        signature,
+        inputs=tuple(map(insert, signature.inputs, mapped)),
+        result=insert(signature.result, position),
+    )
+    return primitive.bind(*arrays, signature=signature, **params), position
+
+
+def _jet(
+    primitive: Primitive, primals: Sequence[Array], series: Sequence[Sequence[Array]], **params: Any
+) -> tuple[Array, list[Array]]:
+    """Taylor coefficients of the result, by differentiating along the inputs' polynomials."""
+
+    def along(t: Array) -> Array:
+        arrays = [
+            x + sum(term * t.astype(x.dtype) ** k for k, term in enumerate(terms, 1))
+            if jnp.issubdtype(x.dtype, jnp.inexact)
+            else x
+            for x, terms in zip(primals, series, strict=True)
+        ]
+        return primitive.bind(*arrays, **params)
+
+    def derivative(f: Callable[[Array], Array]) -> Callable[[Array], Array]:
+        return lambda t: jax.jvp(f, (t,), (jnp.ones_like(t),))[1]
+
+    result = primitive.bind(*primals, **params)
+    if not jnp.issubdtype(result.dtype, jnp.inexact):
+        return result, [jnp.zeros_like(result)] * len(series[0])
+    f: Callable[[Array], Array] = along
+    terms = []
+    for k in range(1, len(series[0]) + 1):
+        f = derivative(f)
+        terms.append(f(jnp.float32(0)) / math.factorial(k))
+    return result, terms

@@ -1,0 +1,1 @@
+"""How a call is divided among the devices of a mesh."""

@@ -1,0 +1,170 @@
+"""What XLA and the GPU would be given, checked with no device."""
+
+import functools
+import math
+import re
+
+import jax
+import jax.numpy as jnp
+import pytest
+
+pytest.importorskip("triton")
+
+from assembly import kernels, lower, operations
+
+from jaxinterp import map_coordinates, map_product, splat
+from jaxinterp._backends.triton import backend as _triton
+from jaxinterp._backends.triton import launch as _triton_launch
+
+_REASON = _triton.unavailable("cuda")
+pytestmark = pytest.mark.skipif(_REASON is not None, reason=str(_REASON))
+
+SORTED = {"write_keys", "mark_bounds", "sum_pieces", "join_tails", "sum_nodes"}
+
+
+def array(*shape, dtype="float32"):
+    return jax.ShapeDtypeStruct(shape, jnp.dtype(dtype))
+
+
+def lookup(order, mode, channel_axis=None, backend="triton", **options):
+    options |= {"channel_axis": channel_axis, "backend": backend, "prefilter": False}
+    return functools.partial(map_coordinates, order=order, mode=mode, **options)
+
+
+def gradients(f, wanted=(0, 1)):
+    """The forward pass and some gradients."""
+    return jax.value_and_grad(lambda *x: jnp.sin(f(*x)).sum(), wanted)
+
+
+def eikonal(grid, points):
+    return jax.grad(lambda x: lookup(2, "nearest")(grid, x).sum())(points) ** 2
+
+
+def density(lines, planes, points):
+    pairs = [lines, planes], [points[:1], points[1:]]
+    return map_product(*pairs, 1, "nearest", channel_axis=0, sum_channels=True, backend="triton")
+
+
+def k_planes(first, others, points):
+    pairs = [points[i : i + 2] for i in range(6)]
+    return map_product([first, *others], pairs, 1, channel_axis=-1, backend="triton")
+
+
+PLANES = array(3, 48, 128, 128), array(3, 2, 1023, 443)
+
+# Together these reach each static branch of the kernels' source, and the heaviest use of registers.
+VARIANTS = {
+    "image": (gradients(lookup(1, "constant", 0)), array(3, 1023, 1025), array(2, 1023, 1025)),
+    "planes": (gradients(jax.vmap(lookup(1, "nearest", 0))), *PLANES),
+    "float64 volume": (
+        gradients(lookup(1, ("wrap", "mirror", "reflect"), -1)),
+        array(32, 32, 32, 12, dtype="float64"),
+        array(3, 2**20, dtype="float64"),
+    ),
+    "atomic bfloat16 volume": (
+        gradients(lookup(1, "mirror", 0, deterministic=False), 0),
+        array(12, 128, 128, 128, dtype="bfloat16"),
+        array(3, 2**20),
+    ),
+    "atomic float64 bicubic": (
+        lambda *x: splat(*x, (99, 99), 3, channel_axis=0, prefilter=False, deterministic=False),
+        array(2, 9999, dtype="float64"),
+        array(2, 9999),
+    ),
+    "float16 table, integer points": (
+        gradients(lookup(0, "wrap", -1), 0),
+        array(20800, 21, dtype="float16"),
+        array(1, 1000, dtype="int32"),
+    ),
+    "uint8 on a long axis": (lookup(0, "reflect"), array(2**24 + 1, dtype="uint8"), array(1, 99)),
+    "quintic volume": (gradients(lookup(5, "constant")), array(64, 64, 64), array(3, 2**18)),
+    "second derivatives": (gradients(eikonal), array(64, 64), array(2, 2**16)),
+    "past 2**31 nodes": (gradients(lookup(1, "constant")), array(2**16, 2**16), array(2, 2**20)),
+    "density": (
+        gradients(jax.vmap(density), 1),
+        array(3, 48, 128),
+        array(3, 48, 128, 128),
+        array(3, 3, 4096, 443),
+    ),
+    "six planes": (
+        gradients(k_planes, 0),
+        array(128, 128, 32),
+        [array(128, 128, 32)] * 5,
+        array(7, 2**18),
+    ),
+}
+
+
+@pytest.mark.parametrize("capability", [80, 90])
+@pytest.mark.parametrize("name", VARIANTS)
+def test_assembles_with_no_spills(name, capability, monkeypatch, tmp_path):
+    monkeypatch.setattr(_triton_launch, "compute_capability", lambda: capability)
+    with jax.enable_x64("float64" in name):
+        found = kernels(lower(*VARIANTS[name]))
+    assert found
+    for kernel in found:
+        target, _, spilled = kernel.assemble(tmp_path)
+        assert target.startswith(f"sm_{capability}")
+        assert spilled == 0, kernel.name
+        assert bool(re.search(r"\b(atom|red)\.", kernel.ptx)) == (kernel.name == "scatter_atomic")
+
+
+@functools.cache
+def program(name):
+    """A lowered variant, kept alive: its operations do not own it."""
+    return lower(*VARIANTS[name])
+
+
+def test_the_gradient_leaves_no_scatter_to_xla():
+    planes = program("planes")
+    assert {kernel.name for kernel in kernels(planes)} == SORTED | {"gather", "contract"}
+    for name in ("scatter", "gather", "while"):
+        assert not operations(planes, f"stablehlo.{name}")
+
+
+@pytest.mark.parametrize(("name", "key"), [("planes", "ui16"), ("image", "i32")])
+def test_one_sort_in_the_form_that_xla_hands_to_cub(name, key):
+    (sort,) = operations(program(name), "stablehlo.sort")
+    flat = VARIANTS[name][-1].size // 2  # one key per point, with the batch folded in
+    assert [str(x.type) for x in sort.operands] == [f"tensor<{flat}x{key}>", f"tensor<{flat}xi32>"]
+    assert sort.attributes["is_stable"].value
+    block = sort.regions[0].blocks[0]
+    compare, _ = block.operations
+    assert list(compare.operands) == list(block.arguments)[:2]
+
+
+def test_planar_channels_are_repacked_and_load_as_vectors():
+    for kernel in kernels(program("planes")):
+        if kernel.name in ("gather", "contract", "sum_pieces", "sum_nodes"):
+            assert re.search(r"ld\.global[\w.:]*\.v4\.", kernel.ptx), kernel.name
+
+
+@pytest.mark.parametrize(
+    ("name", "limit"),
+    [
+        ("image", 3 * 1023 * 1025),  # the values
+        ("planes", 3 * 48 * 1023 * 443),
+        ("quintic volume", 3 * 2**18),  # the coordinate gradient
+        ("density", 3 * 48 * 4096 * 443 // 12),  # a twelfth of one factor's lookup
+    ],
+)
+def test_no_kernel_writes_a_number_for_each_tap(name, limit):
+    calls = operations(program(name), "stablehlo.custom_call")
+    assert max(math.prod(x.type.shape) for call in calls for x in call.results) <= limit
+
+
+@pytest.mark.parametrize(
+    ("channels", "points", "options", "expected"),
+    [
+        (3, 2**16, {"backend": None}, SORTED),
+        (3, 2**16, {"backend": "triton"}, SORTED | {"gather"}),
+        (16, 2**16, {"backend": None}, SORTED | {"gather"}),
+        (3, 2**16, {"backend": None, "deterministic": False}, {"scatter_atomic"}),
+        (16, 2**8, {"backend": None, "deterministic": False}, {"gather", "scatter_atomic"}),
+        (16, 2**16, {"backend": None, "deterministic": False}, SORTED | {"gather"}),
+    ],
+)
+def test_the_rules_choose_the_method(channels, points, options, expected):
+    f = gradients(lookup(1, "constant", 0, **options), 0)
+    found = kernels(lower(f, array(channels, 64), array(1, points)))
+    assert {kernel.name for kernel in found} == expected
