@@ -12,8 +12,7 @@ from jaxinterp._api.map_coordinates import map_coordinates
 from jaxinterp._api.map_product import map_product
 from jaxinterp._api.splat import splat
 from jaxinterp._api.spline import Spline
-
-__version__ = "0.1.0"
+from jaxinterp._version import __version__ as __version__
 
 __all__ = [
     "Spline",

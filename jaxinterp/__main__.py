@@ -14,8 +14,9 @@ from jax import Array
 from jax.scipy import ndimage
 
 import jaxinterp
-from jaxinterp._backends import dispatch as _backends
-from jaxinterp._backends.native import library as _library
+from jaxinterp._backends import dispatch
+from jaxinterp._backends.native import library
+from jaxinterp._backends.protocol import Target
 from jaxinterp._diagnostics.timing import take_turns
 
 # name: channels, grid, points, mode
@@ -35,11 +36,11 @@ def _describe() -> None:
         f"Python {platform.python_version()}, on {jax.devices()[0].device_kind}"
     )
     device = "cuda" if jax.default_backend() == "gpu" else jax.default_backend()
-    for name in _backends.NAMES:
-        reason = _backends.load(name).unavailable(device)
+    for name, backend in dispatch.BACKENDS.items():
+        reason = backend(Target(device, jax.devices()[0])).unavailable()
         status = f"unavailable: {reason}" if reason else "ready"
         if name == "native" and not reason:
-            status += f", using {_library.selected()} of {', '.join(_library.instruction_sets())}"
+            status += f", using {library.selected()} of {', '.join(library.instruction_sets())}"
         print(f"  {name:<10} {status}")
 
 

@@ -5,9 +5,10 @@ import os
 import jax
 import pytest
 
-from jaxinterp._backends import dispatch as _backends
-from jaxinterp._backends.native import library as _library
-from jaxinterp._backends.triton import interpreter as _triton_interpreter
+from jaxinterp._backends import dispatch
+from jaxinterp._backends.native import library
+from jaxinterp._backends.protocol import Target
+from jaxinterp._backends.triton import interpreter
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_num_cpu_devices", 4)  # for tests/sharding
@@ -19,7 +20,7 @@ def _targets():
         return ["triton"]
     if jax.default_backend() == "gpu":
         return ["reference", "triton"]
-    return ["reference", *(f"native-{name}" for name in _library.instruction_sets())]
+    return ["reference", *(f"native-{name}" for name in library.instruction_sets())]
 
 
 @pytest.fixture(params=_targets())
@@ -27,20 +28,20 @@ def backend(request):
     """A value for `backend=`. A native test fails unless it reaches the kernels."""
     name, _, instruction_set = request.param.partition("-")
     if name != "native":
-        assert _backends.load(name).unavailable(_platform()) is None
-        before = _triton_interpreter.launches()
+        assert dispatch.BACKENDS[name](Target(_platform())).unavailable() is None
+        before = interpreter.launches()
         yield name
         if _targets() == ["triton"]:  # only the interpreter counts its launches
             jax.block_until_ready(jax.live_arrays())
-            ran = _triton_interpreter.launches() > before
+            ran = interpreter.launches() > before
             assert ran or request.node.get_closest_marker("no_kernel"), "no Triton kernel ran"
         return
-    _library.select(instruction_set)
-    before = _library.calls()
+    library.select(instruction_set)
+    before = library.calls()
     yield name
     jax.effects_barrier()
-    ran = _library.calls() > before
-    _library.select(_library.instruction_sets()[-1])
+    ran = library.calls() > before
+    library.select(library.instruction_sets()[-1])
     assert ran or request.node.get_closest_marker("no_kernel"), "no native kernel ran"
 
 

@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 
-from jax import Array, lax
-
-from jaxinterp._core.labels import Axes, Operand, core
+from jaxinterp._core.labels import Axes, core
 
 _CHANNEL = 0  # the label; point axes follow
 
@@ -21,11 +19,3 @@ def grid_axes(rank: int, channel_axis: int | None) -> Axes:
 
 def point_axes(shape: Sequence[int]) -> Axes:
     return tuple(range(_CHANNEL + 1, _CHANNEL + 1 + len(shape)))
-
-
-def label(array: Array, axes: Axes, shape: Sequence[int]) -> Operand:
-    """Labels an array that broadcasts to `shape`, dropping the axes along which it is shared."""
-    skipped = len(shape) - array.ndim
-    shared = [i for i, size in enumerate(array.shape) if size != shape[skipped + i]]
-    kept = tuple(x for i, x in enumerate(axes[skipped:]) if i not in shared)
-    return Operand(kept, lax.squeeze(array, shared))

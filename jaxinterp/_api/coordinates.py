@@ -13,13 +13,12 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxinterp._api.arguments import ShapeError, broadcast_shapes
-from jaxinterp._api.axes import label, point_axes
+from jaxinterp._api.axes import point_axes
 from jaxinterp._api.modes import Mode
-from jaxinterp._core import stencil as _stencil
 from jaxinterp._core.form import Factor
-from jaxinterp._core.labels import STACK, Operand
-from jaxinterp._core.stencil import Extent, Stencil
-from jaxinterp._core.weights import Rule
+from jaxinterp._core.labels import STACK, Operand, label_broadcast
+from jaxinterp._core.stencil import MAX_AXIS_SIZE, Extent, Stencil, narrow_integers
+from jaxinterp._core.weights import Basis
 
 Coordinates = ArrayLike | Sequence[ArrayLike]
 
@@ -94,17 +93,17 @@ class Points:
                 x = _wrap_as_scipy(x, extent.size)
             if mode.cuts:  # the caller discards these points, which must have no slope either
                 x = jnp.where(_is_beyond(x, extent.size), 0, x)
-            rows.append(_stencil.narrow_integers(x, extent) if x.dtype.kind in "iu" else x)
+            rows.append(narrow_integers(x, extent) if x.dtype.kind in "iu" else x)
         return Points(tuple(rows))
 
     def factor(
-        self, grid: Operand, rule: Rule, extents: tuple[Extent, ...], shape: tuple[int, ...]
+        self, grid: Operand, basis: Basis, extents: tuple[Extent, ...], shape: tuple[int, ...]
     ) -> Factor:
         """The lookup of a grid at these points, broadcast to `shape`."""
         _check_extents(extents, shape)
-        axes, stencil = point_axes(shape), Stencil.plain(rule, extents)
+        axes, stencil = point_axes(shape), Stencil.plain(basis, extents)
         if isinstance(self.coordinates, tuple) or self.shape != shape:
-            coords = tuple(label(x, axes, shape) for x in self.rows)
+            coords = tuple(label_broadcast(x, axes, shape) for x in self.rows)
             alike = len({(x.axes, x.array.dtype) for x in coords}) == 1
             restack = len(coords[0].axes) if self.traced and alike else None
             return Factor(grid, coords, None, stencil, restack)
@@ -133,7 +132,7 @@ def _check_extents(extents: Sequence[Extent], points: tuple[int, ...]) -> None:
     for extent in extents:
         if extent.size == 2 * extent.origin and 0 not in points:
             raise ShapeError("cannot interpolate along an axis of length 0")
-        if isinstance(extent.size, int) and extent.size > _stencil.MAX_AXIS_SIZE:
+        if isinstance(extent.size, int) and extent.size > MAX_AXIS_SIZE:
             raise ValueError(
                 "an interpolated axis can be at most 2**29 long, a spline's padding included, "
                 f"but one has {extent.size} nodes"

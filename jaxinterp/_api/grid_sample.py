@@ -10,18 +10,18 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxinterp._api import arguments as _arguments
-from jaxinterp._api import modes as _modes
+from jaxinterp._api import arguments
 from jaxinterp._api.coordinates import Points
 from jaxinterp._api.interpolator import Interpolation
+from jaxinterp._api.modes import parse_modes
 from jaxinterp._api.sampling import sample
-from jaxinterp._backends.dispatch import Options
-from jaxinterp._core import dtypes as _dtypes
+from jaxinterp._core import dtypes
 from jaxinterp._core.labels import STACK, core
+from jaxinterp._core.options import Options
 from jaxinterp._core.weights import CUBIC_CONVOLUTION, bspline
-from jaxinterp._sharding import placement as _sharding
+from jaxinterp._sharding import placement
 
-_RULES = {"bilinear": bspline(1), "nearest": bspline(0), "bicubic": CUBIC_CONVOLUTION}
+_BASES = {"bilinear": bspline(1), "nearest": bspline(0), "bicubic": CUBIC_CONVOLUTION}
 _PADDING_MODES = ("zeros", "border", "reflection")
 
 
@@ -61,8 +61,8 @@ def _grid_sample(
     rank = input.ndim - 2
     reflection = "mirror" if align_corners else "reflect"
     boundary = {"zeros": "constant", "border": "nearest", "reflection": reflection}[padding_mode]
-    how = Interpolation(_RULES[mode], _modes.parse(boundary, rank), 0, filtered=False)
-    grid = grid.astype(np.float64 if _dtypes.is_wide(input.dtype) else _dtypes.working(grid.dtype))
+    how = Interpolation(_BASES[mode], parse_modes(boundary, rank), 0, filtered=False)
+    grid = grid.astype(np.float64 if dtypes.is_wide(input.dtype) else dtypes.working(grid.dtype))
 
     def pixels(position: Array, size: int) -> Array:
         length = jnp.asarray(size, position.dtype)
@@ -85,7 +85,7 @@ def _grid_sample(
 
     # Under explicit sharding, vmap wants the batch split alike in both.
     labels = [(0, 1, *[core(0)] * rank), (0, *range(2, 2 + rank), STACK)]
-    return jax.vmap(sample_one)(*_sharding.together([input, grid], labels))
+    return jax.vmap(sample_one)(*placement.together([input, grid], labels))
 
 
 def _clip(pixel: Array, last: Array) -> Array:
@@ -101,8 +101,8 @@ def _reflect(pixel: Array, length: Array, align_corners: bool) -> Array:
 
 
 def _check(input: Array, grid: Array, mode: str, padding_mode: str) -> None:
-    if mode not in _RULES:
-        raise ValueError(f"mode must be one of {tuple(_RULES)}, not {mode!r}")
+    if mode not in _BASES:
+        raise ValueError(f"mode must be one of {tuple(_BASES)}, not {mode!r}")
     if padding_mode not in _PADDING_MODES:
         raise ValueError(f"padding_mode must be one of {_PADDING_MODES}, not {padding_mode!r}")
     if input.ndim not in (3, 4, 5):
@@ -130,13 +130,13 @@ def affine_grid(theta: ArrayLike, size: Sequence[int], align_corners: bool | Non
     Returns:
       `[N, *out, ndim]`, in theta's dtype.
     """
-    return _affine_grid(theta, _arguments.hashable_shape(size), bool(align_corners))
+    return _affine_grid(theta, arguments.hashable_shape(size), bool(align_corners))
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2))
 def _affine_grid(theta: Any, size: tuple[int, ...], align_corners: bool) -> Array:
     theta = jnp.asarray(theta)
-    size = _arguments.check_shape(size, "size")
+    size = arguments.check_shape(size, "size")
     rank = len(size) - 2
     if rank not in (1, 2, 3):
         raise ValueError(f"size must be [N, C, W], [N, C, H, W] or [N, C, D, H, W], not {size}")
@@ -148,7 +148,7 @@ def _affine_grid(theta: Any, size: tuple[int, ...], align_corners: bool) -> Arra
         raise TypeError(f"theta must be real floating-point, not {theta.dtype}")
 
     # Sums of broadcasts: a matrix product would run at reduced precision on GPUs and TPUs.
-    dtype = _dtypes.working(theta.dtype)
+    dtype = dtypes.working(theta.dtype)
     *columns, grid = jnp.unstack(jnp.expand_dims(theta.astype(dtype), range(1, rank + 1)), axis=-1)
     for axis, column in enumerate(reversed(columns), 1):
         count = size[axis + 1]

@@ -5,20 +5,19 @@ from collections.abc import Sequence
 
 from jax import Array, lax
 
-from jaxinterp._api import arguments as _arguments
-from jaxinterp._api import axes as _axes
-from jaxinterp._api import modes as _modes
+from jaxinterp._api import arguments
+from jaxinterp._api.axes import grid_axes, point_axes, with_channels
 from jaxinterp._api.coordinates import Points
-from jaxinterp._api.modes import Mode, ModeNames
+from jaxinterp._api.modes import Mode, ModeNames, parse_modes
 from jaxinterp._core.form import Factor
 from jaxinterp._core.labels import Axes, Operand
 from jaxinterp._core.stencil import Extent
-from jaxinterp._core.weights import Rule, bspline
+from jaxinterp._core.weights import Basis, bspline
 
 
 @dataclasses.dataclass(frozen=True)
 class Interpolation:
-    rule: Rule
+    basis: Basis
     modes: tuple[Mode, ...]
     channel_axis: int | None
     filtered: bool  # the grid that is sampled holds padded spline coefficients
@@ -27,7 +26,7 @@ class Interpolation:
     def parse(
         cls, ndim: int, order: int, mode: ModeNames, channel_axis: int | None, prefilter: bool
     ) -> "Interpolation":
-        modes = _modes.parse(mode, len(_arguments.spatial_axes(ndim, channel_axis)))
+        modes = parse_modes(mode, len(arguments.spatial_axes(ndim, channel_axis)))
         return cls(bspline(order), modes, channel_axis, bool(prefilter) and order > 1)
 
     @property
@@ -49,14 +48,14 @@ class Interpolation:
             Extent(size, mode.boundary, pad)
             for size, mode, pad in zip(sizes, self.modes, self.padding, strict=True)
         )
-        operand = Operand(_axes.grid_axes(len(extents), self.channel_axis), grid)
-        return points.for_grid(self.modes, extents).factor(operand, self.rule, extents, shape)
+        operand = Operand(grid_axes(len(extents), self.channel_axis), grid)
+        return points.for_grid(self.modes, extents).factor(operand, self.basis, extents, shape)
 
     def spatial_shape(self, grid: Array) -> tuple[int, ...]:
         return tuple(grid.shape[axis] for axis in self.modes_by_axis)
 
     def value_axes(self, shape: Sequence[int]) -> Axes:
-        return _axes.with_channels(_axes.point_axes(shape), self.channel_axis)
+        return with_channels(point_axes(shape), self.channel_axis)
 
     def along_channels(self, array: Array, ndim: int) -> Array:
         """Shapes a scalar, or one value per channel, to broadcast against a grid or values."""

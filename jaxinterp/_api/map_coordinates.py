@@ -8,13 +8,12 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxinterp._api import arguments as _arguments
-from jaxinterp._api import modes as _modes
+from jaxinterp._api import arguments
 from jaxinterp._api.coordinates import Coordinates, Points, is_traced
 from jaxinterp._api.interpolator import Interpolation
-from jaxinterp._api.modes import ModeNames
+from jaxinterp._api.modes import ModeNames, hashable_modes
 from jaxinterp._api.sampling import coefficients, parse_cval, sample, split_cval
-from jaxinterp._backends.dispatch import Options
+from jaxinterp._core.options import Options
 
 
 def map_coordinates(
@@ -53,8 +52,8 @@ def map_coordinates(
         input,
         coordinates,
         *split_cval(cval),
-        _arguments.check_order(order),
-        _modes.hashable(mode),
+        arguments.check_order(order),
+        hashable_modes(mode),
         channel_axis,
         prefilter,
         is_traced(coordinates),

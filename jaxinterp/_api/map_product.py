@@ -11,18 +11,17 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxinterp._api import arguments as _arguments
-from jaxinterp._api import axes as _axes
-from jaxinterp._api import modes as _modes
+from jaxinterp._api import arguments
+from jaxinterp._api.axes import point_axes
 from jaxinterp._api.coordinates import Coordinates, Points, is_traced
 from jaxinterp._api.interpolator import Interpolation
-from jaxinterp._api.modes import ModeNames
+from jaxinterp._api.modes import ModeNames, hashable_modes
 from jaxinterp._api.sampling import coefficients
-from jaxinterp._backends.dispatch import Options
-from jaxinterp._core import dtypes as _dtypes
+from jaxinterp._core import dtypes
 from jaxinterp._core.form import Form
 from jaxinterp._core.labels import Operand
-from jaxinterp._primitives.lookup import solve
+from jaxinterp._core.options import Options
+from jaxinterp._primitives.lookup import evaluate
 
 MAX_FACTORS = 6
 
@@ -59,8 +58,8 @@ def map_product(
     return _map_product(
         tuple(inputs),
         coordinates,
-        _arguments.check_order(order),
-        _modes.hashable(mode),
+        arguments.check_order(order),
+        hashable_modes(mode),
         channel_axis,
         sum_channels,
         prefilter,
@@ -88,7 +87,7 @@ def _map_product(
         Points.parse(own, len(how.modes), own_traced)
         for own, how, own_traced in zip(coordinates, hows, traced, strict=True)
     ]
-    shape = _arguments.broadcast_shapes((own.shape for own in points), "the factors' coordinates")
+    shape = arguments.broadcast_shapes((own.shape for own in points), "the factors' coordinates")
 
     factors, cuts = [], []
     for grid, how, own in zip(grids, hows, points, strict=True):
@@ -99,12 +98,12 @@ def _map_product(
 
     with jax.numpy_dtype_promotion("standard"):
         dtype = np.dtype(jnp.result_type(*(grid.dtype for grid in grids)))
-    axes = _axes.point_axes(shape) if sum_channels else hows[0].value_axes(shape)
-    result = solve(Form(Operand(axes), tuple(factors), _dtypes.working(dtype)), options)
+    axes = point_axes(shape) if sum_channels else hows[0].value_axes(shape)
+    result = evaluate(Form(Operand(axes), tuple(factors), dtypes.working(dtype)), options)
     if cuts:
         cut = functools.reduce(operator.or_, cuts)
         result = jnp.where(cut if sum_channels else hows[0].along_points(cut), 0, result)
-    return _dtypes.restore(result, dtype)
+    return dtypes.restore(result, dtype)
 
 
 def _check(grids: list[Array], count: int, channel_axis: int | None, sum_channels: bool) -> None:

@@ -35,11 +35,11 @@ MODES |= {
 ModeNames = str | Sequence[str]
 
 
-def hashable(mode: ModeNames) -> ModeNames:
+def hashable_modes(mode: ModeNames) -> ModeNames:
     return tuple(mode) if isinstance(mode, list) else mode
 
 
-def parse(mode: ModeNames, rank: int) -> tuple[Mode, ...]:
+def parse_modes(mode: ModeNames, rank: int) -> tuple[Mode, ...]:
     """One mode for each of `rank` axes."""
     names: tuple[Any, ...] = tuple(mode) if isinstance(mode, tuple | list) else (mode,) * rank
     for name in names:

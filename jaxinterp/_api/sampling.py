@@ -9,16 +9,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxinterp._api import axes as _axes
+from jaxinterp._api.axes import with_channels
+from jaxinterp._api.coefficients import to_coefficients
 from jaxinterp._api.coordinates import Points
 from jaxinterp._api.interpolator import Interpolation
-from jaxinterp._backends.dispatch import Options
-from jaxinterp._core import dtypes as _dtypes
+from jaxinterp._core import dtypes
 from jaxinterp._core.form import Form
 from jaxinterp._core.labels import Operand
+from jaxinterp._core.options import Options
 from jaxinterp._core.weights import bspline
-from jaxinterp._primitives import prefilter as _prefilter
-from jaxinterp._primitives.lookup import solve
+from jaxinterp._primitives.lookup import evaluate
 
 _NUMBERS = (float, int, complex, np.generic)
 
@@ -33,7 +33,7 @@ def parse_cval(cval: Any, input: Array, how: Interpolation) -> Array | None:
     if split_cval(cval)[1] == 0:
         return None
     # Stock JAX casts cval to the data's dtype, and SciPy, which defines the splines, does not.
-    keeps_fraction = how.rule.taps > 2 and _dtypes.is_exact(input.dtype)
+    keeps_fraction = how.basis.taps > 2 and dtypes.is_exact(input.dtype)
     cval = jnp.asarray(cval, float if keeps_fraction else input.dtype)
     if cval.ndim and (how.channel_axis is None or cval.shape != (input.shape[how.channel_axis],)):
         raise ValueError(
@@ -56,13 +56,13 @@ def coefficients(input: Array, cval: Array | None, how: Interpolation, options: 
 def _filtered(input: Array, cval: Array | None, how: Interpolation, options: Options) -> Array:
     def filter_real(samples: Array, cval: Array | None) -> Array:
         # An integer's precision hangs on the coordinates, which are not known yet.
-        exact = _dtypes.is_exact(samples.dtype)
-        samples = samples.astype(float if exact else _dtypes.working(samples.dtype))
+        exact = dtypes.is_exact(samples.dtype)
+        samples = samples.astype(float if exact else dtypes.working(samples.dtype))
         if cval is not None:
             cval = how.along_channels(_finite(cval).astype(samples.dtype), samples.ndim)
-        return _prefilter.coefficients(samples, how.rule.taps - 1, how.modes_by_axis, cval, options)
+        return to_coefficients(samples, how.basis.taps - 1, how.modes_by_axis, cval, options)
 
-    return _dtypes.by_parts(filter_real, input, cval)
+    return dtypes.by_parts(filter_real, input, cval)
 
 
 def sample(
@@ -73,11 +73,11 @@ def sample(
     dtype: np.dtype,
     options: Options,
 ) -> Array:
-    if how.rule.taps == 2 and _dtypes.is_exact(dtype) and all(map(_dtypes.is_exact, points.dtypes)):
-        how = dataclasses.replace(how, rule=bspline(0))  # no fractions: stay exact
+    if how.basis.taps == 2 and dtypes.is_exact(dtype) and all(map(dtypes.is_exact, points.dtypes)):
+        how = dataclasses.replace(how, basis=bspline(0))  # no fractions: stay exact
 
-    copied = how.rule.taps == 1 and _dtypes.is_exact(grid.dtype)
-    working = grid.dtype if copied else _dtypes.working(grid.dtype, points.dtypes)
+    copied = how.basis.taps == 1 and dtypes.is_exact(grid.dtype)
+    working = grid.dtype if copied else dtypes.working(grid.dtype, points.dtypes)
     factor = how.factor(grid, how.spatial_shape(grid), points, points.shape)
     form = Form(Operand(how.value_axes(points.shape)), (factor,), working)
     constant = [mode.boundary == "constant" for mode in how.modes]
@@ -87,12 +87,12 @@ def sample(
     fill = how.along_channels(cval, len(form.values.axes))
 
     def gather(outside: Array) -> Array:
-        axes = _axes.with_channels((), how.channel_axis) if outside.ndim else ()
-        return solve(dataclasses.replace(form, cval=Operand(axes, outside)), options)
+        axes = with_channels((), how.channel_axis) if outside.ndim else ()
+        return evaluate(dataclasses.replace(form, cval=Operand(axes, outside)), options)
 
     if not fills:
-        result = solve(form, options)
-    elif how.rule.taps <= 2:
+        result = evaluate(form, options)
+    elif how.basis.taps <= 2:
         result = gather(cval)
     else:
         # A spline's taps reach far outside, so a non-finite cval only replaces the points that
@@ -100,15 +100,17 @@ def sample(
         beyond = points.beyond(constant, shape)
         assert beyond is not None
         beyond = how.along_points(beyond)
-        result = _dtypes.by_parts(
+        result = dtypes.by_parts(
             lambda x, fill: jnp.where(beyond & ~jnp.isfinite(fill), fill, x),
-            gather(_dtypes.by_parts(_finite, cval)),
+            gather(dtypes.by_parts(_finite, cval)),
             fill,
         )
     if (cut := points.cut(how.modes, shape)) is not None:
         result = jnp.where(how.along_points(cut), fill, result)
-    if _dtypes.is_exact(dtype) and not copied:
-        result = jnp.where(jnp.isnan(result), fill, result)  # integers have no NaN for a lost point
-        if dtype == np.bool_ and how.rule.taps > 2:
+    if dtypes.is_exact(dtype) and not copied:
+        result = jnp.where(
+            jnp.isnan(result), fill, result
+        )  # integers have no NaN for an undefined point
+        if dtype == np.bool_ and how.basis.taps > 2:
             return result >= 0.5  # a spline rings, so hardly any value is exactly zero
-    return _dtypes.restore(result, dtype)
+    return dtypes.restore(result, dtype)

@@ -10,17 +10,16 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxinterp._api import arguments as _arguments
-from jaxinterp._api import axes as _axes
-from jaxinterp._api import modes as _modes
+from jaxinterp._api import arguments
+from jaxinterp._api.coefficients import to_coefficients_transposed
 from jaxinterp._api.coordinates import Coordinates, Points, is_traced
 from jaxinterp._api.interpolator import Interpolation
-from jaxinterp._api.modes import ModeNames
-from jaxinterp._backends.dispatch import Options
-from jaxinterp._core import dtypes as _dtypes
+from jaxinterp._api.modes import ModeNames, hashable_modes
+from jaxinterp._core import dtypes
 from jaxinterp._core.form import Form
-from jaxinterp._primitives import prefilter as _prefilter
-from jaxinterp._primitives.lookup import solve
+from jaxinterp._core.labels import label_broadcast
+from jaxinterp._core.options import Options
+from jaxinterp._primitives.lookup import evaluate
 
 
 def splat(
@@ -51,9 +50,9 @@ def splat(
     return _splat(
         values,
         coordinates,
-        _arguments.hashable_shape(shape),
-        _arguments.check_order(order),
-        _modes.hashable(mode),
+        arguments.hashable_shape(shape),
+        arguments.check_order(order),
+        hashable_modes(mode),
         channel_axis,
         prefilter,
         is_traced(coordinates),
@@ -73,7 +72,7 @@ def _splat(
     traced: bool,
     options: Options,
 ) -> Array:
-    shape = _arguments.check_shape(shape, "shape")
+    shape = arguments.check_shape(shape, "shape")
     if not shape:
         raise ValueError("shape must have at least one axis")
     has_channels = channel_axis is not None
@@ -84,8 +83,8 @@ def _splat(
         raise ValueError(f"values is a scalar, so it has no channel_axis={channel_axis}")
     if values.dtype == bool:
         values = values.astype(np.int32)
-    if order > 0 and _dtypes.is_exact(values.dtype):
-        values = values.astype(_dtypes.working(values.dtype, points.dtypes))
+    if order > 0 and dtypes.is_exact(values.dtype):
+        values = values.astype(dtypes.working(values.dtype, points.dtypes))
 
     return _deposit(values, points, shape, how, options).astype(values.dtype)
 
@@ -93,11 +92,11 @@ def _splat(
 def _deposit(
     values: Array, points: Points, shape: tuple[int, ...], how: Interpolation, options: Options
 ) -> Array:
-    if not _dtypes.is_exact(values.dtype):
-        values = values.astype(_dtypes.working(values.dtype))
+    if not dtypes.is_exact(values.dtype):
+        values = values.astype(dtypes.working(values.dtype))
     first, last = int(how.channel_axis == 0), values.ndim - int(how.channel_axis == -1)
     own = values.shape[first:last]
-    common = _arguments.broadcast_shapes([own, points.shape], "values and coordinates")
+    common = arguments.broadcast_shapes([own, points.shape], "values and coordinates")
     values = jnp.expand_dims(values, range(first, first + len(common) - len(own)))
     full = (*values.shape[:first], *common, *values.shape[first + len(common) :])
     if (cut := points.cut(how.modes, shape)) is not None:
@@ -106,11 +105,9 @@ def _deposit(
 
     padded = [size + 2 * pad for size, pad in zip(shape, how.padding, strict=True)]
     factor = how.factor(None, padded, points, common)
-    operand = _axes.label(values, how.value_axes(common), full)
-    grid = solve(Form(operand, (factor,), values.dtype), options)
+    operand = label_broadcast(values, how.value_axes(common), full)
+    grid = evaluate(Form(operand, (factor,), values.dtype), options)
     if how.filtered:
-        order, modes = how.rule.taps - 1, how.modes_by_axis
-        grid = _dtypes.by_parts(
-            lambda x: _prefilter.coefficients_transposed(x, order, modes, options), grid
-        )
+        order, modes = how.basis.taps - 1, how.modes_by_axis
+        grid = dtypes.by_parts(lambda x: to_coefficients_transposed(x, order, modes, options), grid)
     return grid

@@ -8,12 +8,12 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxinterp._api import arguments as _arguments
+from jaxinterp._api import arguments
 from jaxinterp._api.coordinates import Coordinates, Points, is_traced
 from jaxinterp._api.interpolator import Interpolation
 from jaxinterp._api.modes import ModeNames
 from jaxinterp._api.sampling import coefficients, parse_cval, sample
-from jaxinterp._backends.dispatch import Options
+from jaxinterp._core.options import Options
 
 
 @jax.tree_util.register_pytree_node_class
@@ -34,7 +34,7 @@ class Spline:
         channel_axis: int | None = None,
     ) -> None:
         input = jnp.asarray(input)
-        order = _arguments.check_order(order)
+        order = arguments.check_order(order)
         self._how = Interpolation.parse(input.ndim, order, mode, channel_axis, prefilter=True)
         self._dtype = input.dtype
         self._cval = parse_cval(cval, input, self._how)

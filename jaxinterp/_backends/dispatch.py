@@ -1,93 +1,61 @@
-"""Which backend serves a call."""
+"""Which backend serves a call, and the rewrites that turn a form into one that it takes."""
 
-import dataclasses
 import functools
-import importlib
-import os
 import warnings
-from typing import TYPE_CHECKING, Protocol, cast
+from collections.abc import Callable
 
 from jax import Array
 
+from jaxinterp._backends import rewrites
+from jaxinterp._backends.native.backend import Native
+from jaxinterp._backends.protocol import Backend, Target
+from jaxinterp._backends.reference import Reference
+from jaxinterp._backends.triton.backend import Triton
 from jaxinterp._core.form import Form
+from jaxinterp._core.options import BackendName, Options
 
-if TYPE_CHECKING:
-    from jaxinterp._core.spline_filter import Filter
-
-NAMES = ("native", "triton", "reference")
-_FASTEST = {"cpu": "native", "cuda": "triton"}
-_DEFAULT = os.environ.get("JAXINTERP_BACKEND") or None
-
-
-@dataclasses.dataclass(frozen=True)
-class Options:
-    """The caller's choices. `backend` is None for the fastest that can serve each call."""
-
-    backend: str | None
-    deterministic: bool
-
-    @classmethod
-    def parse(cls, backend: str | None, deterministic: bool) -> "Options":
-        name = _DEFAULT if backend is None else backend
-        if name is not None and name not in NAMES:
-            source = "JAXINTERP_BACKEND" if backend is None else "backend"
-            raise ValueError(f"{source} must be one of {NAMES} or None, not {name!r}")
-        return cls(name, bool(deterministic))
+BACKENDS: dict[BackendName, Callable[[Target], Backend]] = {
+    "native": Native,
+    "triton": Triton,
+    "reference": lambda _: Reference(),
+}
+_FASTEST: dict[str | None, BackendName] = {"cpu": "native", "cuda": "triton"}
 
 
-class Backend(Protocol):
-    """The modules `_native`, `_triton` and `_reference`. Arrays are one device's, never empty."""
-
-    def unavailable(self, platform: str | None) -> str | None:
-        """Why the backend cannot run on this platform, or None if it can."""
-
-    def solve(self, form: Form, options: Options) -> Array: ...
-
-    def spline_filter(self, array: Array, axis: int, op: "Filter") -> Array: ...
-
-
-def load(name: str) -> Backend:
-    module = name if name == "reference" else f"{name}.backend"
-    return cast(Backend, importlib.import_module(f"jaxinterp._backends.{module}"))
-
-
-def choose(options: Options, platform: str | None, exporting: bool) -> Backend:
+def choose(options: Options, target: Target) -> Backend:
     """The named backend, which must be able to run, or else the fastest that can."""
-    if options.backend is not None:
-        if reason := load(options.backend).unavailable(platform):
-            raise RuntimeError(f"the {options.backend} backend cannot run: {reason}")
-        return load(options.backend)
     # An exported program must run where this package is not installed.
-    if exporting or platform not in _FASTEST:
-        return load("reference")
-    return _fastest(platform)
+    fastest = "reference" if target.exporting else _FASTEST.get(target.platform, "reference")
+    backend = BACKENDS[options.backend or fastest](target)
+    if reason := backend.unavailable():
+        problem = f"the {backend.name} backend cannot run: {reason}"
+        if options.backend:
+            raise RuntimeError(problem)
+        _warn_once(f"jaxinterp is running its slower pure-JAX fallback, because {problem}")
+        return Reference()
+    return backend
 
 
 @functools.cache
-def _fastest(platform: str) -> Backend:
-    name = _FASTEST[platform]
-    if reason := load(name).unavailable(platform):
-        warnings.warn(
-            f"jaxinterp is running its slower pure-JAX fallback, because the {name} backend "
-            f"cannot run: {reason}",
-            RuntimeWarning,
-            stacklevel=2,
-        )
-        return load("reference")
-    return load(name)
+def _warn_once(message: str) -> None:
+    warnings.warn(message, RuntimeWarning, stacklevel=2)
 
 
-def kernels_serve(form: Form, options: Options) -> bool:
-    """Whether the kernels cover this form. If they do not and were named, raises."""
-    rank = max(len(factor.stencil.extents) for factor in form.factors)
-    if rank > 3:
-        reason = f"interpolates along 1, 2 or 3 axes, not {rank}"
-    elif form.kind != "gather" and form.real_dtype.kind != "f":
-        reason = f"sums floating-point values, not {form.dtype}"
-    else:
-        return True
-    if options.backend is not None:
+def evaluate(backend: Backend, form: Form, options: Options) -> Array:
+    """The form's unknown, from this backend as far as it serves the form."""
+    refusal = backend.refusal(form)
+    if refusal and options.backend:
         raise NotImplementedError(
-            f"the {options.backend} backend {reason}: use backend=None or 'reference'"
+            f"the {backend.name} backend {refusal}: use backend=None or 'reference'"
         )
-    return False
+    if refusal or (not options.backend and backend.slower_than_xla(form)):
+        backend = Reference()
+
+    simpler = functools.partial(evaluate, backend, options=options)
+    if form.cofactors and not backend.fuses(form):
+        return rewrites.unfused(form, simpler)
+    if form.cval and not backend.adds_cval(form):
+        return rewrites.cval_apart(form, simpler)
+    if form.dtype.kind == "c" and not backend.reads_complex:
+        return rewrites.by_parts(form, simpler)
+    return backend.evaluate(form, options)

@@ -1,14 +1,10 @@
 """A form as the kernels see it: loops with a stride for each operand."""
 
 import dataclasses
-import functools
 import math
-import operator
-from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
 
 from jaxinterp._core.form import Factor, Form
 from jaxinterp._core.labels import STACK, Operand, core, loops
@@ -49,7 +45,7 @@ class Layout:
             strides[x] = {label: math.prod(shape[i + 1 :]) for i, label in enumerate(x.axes)}
 
         labels = [x for x in loops(form.values.axes, *signature.inputs) if sizes[x] != 1]
-        on_grid, summed = form.subject.grid.axes, signature.summed
+        on_grid, summed = form.primary.grid.axes, signature.summed
         channels = [x for x in labels if x not in form.point_labels]
         if form.kind == "scatter":
             channels = [x for x in channels if x in on_grid]
@@ -100,20 +96,3 @@ def _restacked(factor: Factor) -> Factor:
 def fusable(form: Form) -> bool:
     """Whether all grids run along the same loop labels, as one kernel needs."""
     return len({frozenset(loops(factor.grid.axes)) for factor in form.factors}) == 1
-
-
-def unfused(form: Form, solve: Callable[[Form], Array]) -> Array:
-    """Solves a product one factor at a time, through stored lookups."""
-
-    def lookup(factor: Factor) -> Operand:
-        axes = tuple(x for x in labels if x in factor.grid.axes + factor.point_labels)
-        return Operand(axes, solve(Form(Operand(axes), (factor,), form.dtype)))
-
-    labels = loops(form.values.axes, *(x.axes for x in form.operands))
-    if form.kind == "gather":
-        product = functools.reduce(operator.mul, (lookup(f).aligned(labels) for f in form.factors))
-        return product.sum(range(len(form.values.axes), len(labels)))
-    operands = [form.values, *map(lookup, form.cofactors)]
-    axes = loops(*(x.axes for x in operands))
-    values = Operand(axes, functools.reduce(operator.mul, (x.aligned(axes) for x in operands)))
-    return solve(Form(values, (form.subject,), form.dtype))

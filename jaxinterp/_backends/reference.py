@@ -11,31 +11,44 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxinterp._backends import rewrites as _complex
-from jaxinterp._backends.dispatch import Options
-from jaxinterp._core import stencil as _stencil
 from jaxinterp._core.form import Factor, Form
 from jaxinterp._core.labels import Axes, Operand, core, loops
+from jaxinterp._core.options import BackendName, Options
 from jaxinterp._core.spline_filter import Filter
-from jaxinterp._core.stencil import Extent, Stencil
-from jaxinterp._primitives import cval as _fill
+from jaxinterp._core.stencil import Extent, Location, Stencil, is_inside, locate, tap_weights
 
 
-def unavailable(platform: str | None) -> str | None:
-    return None
+class Reference:
+    name: BackendName = "reference"
+    reads_complex = False
+
+    def unavailable(self) -> str | None:
+        return None
+
+    def refusal(self, form: Form) -> str | None:
+        return None
+
+    def slower_than_xla(self, form: Form) -> bool:
+        return False
+
+    def fuses(self, form: Form) -> bool:
+        return True
+
+    def adds_cval(self, form: Form) -> bool:
+        return False
+
+    def evaluate(self, form: Form, options: Options) -> Array:
+        return _gather(form) if form.kind == "gather" else _transposed(form)
+
+    def spline_filter(self, array: Array, axis: int, op: Filter) -> Array:
+        return spline_filter(array, axis, op)
 
 
-def solve(form: Form, options: Options) -> Array:
-    if form.cval is not None:
-        return _fill.apart(form, lambda plain: solve(plain, options))
-    if form.dtype.kind == "c":
-        return _complex.solve_by_parts(form, lambda real: solve(real, options))
-    if form.kind == "gather":
-        return _gather(form)
+def _transposed(form: Form) -> Array:
+    """Scatter and contract are the transposes of gather."""
     if form.dtype.kind != "f":
         return _sum_integers(form)
 
-    # Scatter and contract are the transposes of gather.
     def forward(unknown: Array) -> Array:
         filled = form.replace(form.unknown, Operand(form.unknown.axes, unknown))
         return _gather(filled.replace(form.values, Operand(axes)))
@@ -57,10 +70,10 @@ def _sum_integers(form: Form) -> Array:
     index = {label: Operand((label,), jnp.arange(sizes[label])).aligned(axes) for label in axes}
     values = form.values.aligned(axes)
     for d, (x, extent) in enumerate(zip(factor.components(), factor.stencil.extents, strict=True)):
-        location = _stencil.locate(x.aligned(axes), extent, 1, np.float32)
+        location = locate(x.aligned(axes), extent, 1, np.float32)
         (tap,) = _taps(location, d, factor.stencil)
         index[core(d)] = tap.node
-        values = jnp.where(tap.inside & ~location.lost, values, 0)
+        values = jnp.where(tap.inside & ~location.undefined, values, 0)
     values, *indices = jnp.broadcast_arrays(values, *(index[label] for label in signature.result))
     return lax.full_like(values, 0, shape=form.result_shape).at[*indices].add(values)
 
@@ -114,50 +127,50 @@ def _interpolate(
     """`spatial[i]` is the coordinate that runs along the grid's axis i."""
     weight_dtype = dtype if dtype.kind == "f" else np.float32
     locations = [
-        _stencil.locate(coordinate, extent, stencil.rule.taps, weight_dtype)
+        locate(coordinate, extent, stencil.basis.taps, weight_dtype)
         for coordinate, extent in zip(point, stencil.extents, strict=True)
     ]
-    lost = functools.reduce(operator.or_, (location.lost for location in locations))
+    undefined = functools.reduce(operator.or_, (location.undefined for location in locations))
 
     def contribution(taps: tuple[_Tap, ...]) -> Array:
         # Selects, never multiplies by a mask: NaN outside must not leak, in either direction.
-        valid = functools.reduce(operator.and_, (tap.inside for tap in taps)) & ~lost
+        valid = functools.reduce(operator.and_, (tap.inside for tap in taps)) & ~undefined
         index = tuple(taps[d].node for d in spatial)
         node = grid.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
         node = jnp.where(valid, node.astype(dtype), dtype.type(0))
-        if stencil.rule.taps == 1:
+        if stencil.basis.taps == 1:
             if dtype.kind != "f":
                 return node
             # A product, unlike a constant NaN, can be transposed.
-            return jnp.where(lost, node * jnp.where(lost, np.nan, 1).astype(dtype), node)
+            return jnp.where(undefined, node * jnp.where(undefined, np.nan, 1).astype(dtype), node)
         weights = [
             functools.reduce(operator.mul, (t.weights[n] for t, n in zip(taps, term, strict=True)))
             for term in stencil.terms
         ]
         if direction:
             weights = [weight * scale for weight, scale in zip(weights, direction, strict=True)]
-        return jnp.where(valid | lost, _total(weights) * node, 0).sum()
+        return jnp.where(valid | undefined, _total(weights) * node, 0).sum()
 
     per_axis = (_taps(location, d, stencil) for d, location in enumerate(locations))
     return _total(map(contribution, itertools.product(*per_axis)))
 
 
-def _taps(location: _stencil.Location, axis: int, stencil: Stencil) -> list[_Tap]:
-    extent, rule = stencil.extents[axis], stencil.rule
+def _taps(location: Location, axis: int, stencil: Stencil) -> list[_Tap]:
+    extent, basis = stencil.extents[axis], stencil.basis
     weights = {
-        derivative: _stencil.weights(location, extent, rule, derivative)
+        derivative: tap_weights(location, extent, basis, derivative)
         for derivative in sorted({term[axis] for term in stencil.terms})
     }
 
     def tap(index: Array, pick: Callable[[list[Array]], Array]) -> _Tap:
         constant = extent.boundary == "constant"
-        inside = _stencil.inside(index, extent) if constant else jnp.ones((), bool)
+        inside = is_inside(index, extent) if constant else jnp.ones((), bool)
         return _Tap(extent.fold(index), inside, {n: pick(w) for n, w in weights.items()})
 
     # XLA fuses unrolled taps best, but compiles hundreds of them slowly.
-    if rule.taps <= 2:
-        return [tap(location.start + j, operator.itemgetter(j)) for j in range(rule.taps)]
-    shape = [rule.taps if d == axis else 1 for d in range(len(stencil.extents))]
+    if basis.taps <= 2:
+        return [tap(location.start + j, operator.itemgetter(j)) for j in range(basis.taps)]
+    shape = [basis.taps if d == axis else 1 for d in range(len(stencil.extents))]
     index = location.start + lax.broadcasted_iota(jnp.int32, shape, axis)
     return [tap(index, lambda w: jnp.stack(w).reshape(shape))]
 

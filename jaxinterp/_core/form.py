@@ -12,9 +12,9 @@ The outer sum runs over all loop labels. T is linear in `values` and in each fac
 Plain sampling has one factor, a single zero term and no direction. A derivative in the
 coordinates only raises the terms, so the three are closed under differentiation.
 
-Taps outside a `constant` boundary count as zero, whatever the data or the values there. A lost
-point (see `Location.lost`) gathers and contracts to NaN, or gathers to 0 in an integer dtype, and
-scatters nothing.
+Taps outside a `constant` boundary count as zero, whatever the data or the values there. An
+undefined point (see `Location.undefined`) gathers and contracts to NaN, or gathers to 0 in an
+integer dtype, and scatters nothing.
 """
 
 import dataclasses
@@ -96,7 +96,7 @@ class Form:
         return unknown
 
     @property
-    def subject(self) -> Factor:
+    def primary(self) -> Factor:
         """The factor whose grid or direction is unknown, or else the first."""
         unknown = self.unknown
         owners = (f for f in self.factors if unknown is f.grid or unknown is f.direction)
@@ -104,14 +104,14 @@ class Form:
 
     @property
     def cofactors(self) -> list[Factor]:
-        subject = self.subject
-        return [factor for factor in self.factors if factor is not subject]
+        primary = self.primary
+        return [factor for factor in self.factors if factor is not primary]
 
     @property
     def kind(self) -> str:
         if self.unknown is self.values:
             return "gather"
-        return "scatter" if self.unknown is self.subject.grid else "contract"
+        return "scatter" if self.unknown is self.primary.grid else "contract"
 
     @property
     def point_labels(self) -> Axes:
@@ -124,7 +124,7 @@ class Form:
 
     @property
     def signature(self) -> Signature:
-        stencil = self.subject.stencil
+        stencil = self.primary.stencil
         core_shapes = {"gather": (), "scatter": stencil.shape, "contract": (len(stencil.terms),)}
         inputs = tuple(operand.axes for operand in self.operands if operand.known is not None)
         dtype = self.real_dtype if self.kind == "contract" else self.dtype
@@ -154,7 +154,7 @@ class Skeleton:
     tree: Any
     unknown: int
 
-    def fill(self, signature: Signature, arrays: Sequence[Array]) -> Form:
+    def with_arrays(self, signature: Signature, arrays: Sequence[Array]) -> Form:
         operands = [Operand(*pair) for pair in zip(signature.inputs, arrays, strict=True)]
         operands.insert(self.unknown, Operand(signature.result))
         return jax.tree.unflatten(self.tree, operands)

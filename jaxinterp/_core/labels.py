@@ -87,3 +87,11 @@ class Signature:
     def summed(self) -> Axes:
         """The loop labels that the result lacks."""
         return tuple(label for label in loops(*self.inputs) if label not in self.result)
+
+
+def label_broadcast(array: Array, axes: Axes, shape: Sequence[int]) -> Operand:
+    """Labels an array that broadcasts to `shape`, dropping the axes along which it is shared."""
+    skipped = len(shape) - array.ndim
+    shared = [i for i, size in enumerate(array.shape) if size != shape[skipped + i]]
+    kept = tuple(x for i, x in enumerate(axes[skipped:]) if i not in shared)
+    return Operand(kept, lax.squeeze(array, shared))

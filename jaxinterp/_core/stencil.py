@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import DTypeLike
 
-from jaxinterp._core.weights import Rule
+from jaxinterp._core.weights import Basis
 
 # A boundary's position here is its number in the kernels.
 BOUNDARIES = ("constant", "nearest", "wrap", "mirror", "reflect")
@@ -54,13 +54,13 @@ class Extent:
 class Stencil:
     """How one grid is interpolated, and which derivatives of the interpolant are taken."""
 
-    rule: Rule
+    basis: Basis
     extents: tuple[Extent, ...]
     terms: tuple[Term, ...]
 
     @classmethod
-    def plain(cls, rule: Rule, extents: tuple[Extent, ...]) -> "Stencil":
-        return cls(rule, extents, ((0,) * len(extents),))
+    def plain(cls, basis: Basis, extents: tuple[Extent, ...]) -> "Stencil":
+        return cls(basis, extents, ((0,) * len(extents),))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -68,7 +68,7 @@ class Stencil:
 
     def raised(self, term: Term, axis: int) -> Term | None:
         """`term` differentiated once more along `axis`, or None where that vanishes."""
-        if term[axis] + 1 >= self.rule.taps:
+        if term[axis] + 1 >= self.basis.taps:
             return None
         return (*term[:axis], term[axis] + 1, *term[axis + 1 :])
 
@@ -77,10 +77,10 @@ class Location(NamedTuple):
     """Coordinates along one axis, as a first tap and a fraction."""
 
     start: Array  # int32, not yet folded
-    fraction: Array  # NaN at a lost point
+    fraction: Array  # NaN at an undefined point
 
     @property
-    def lost(self) -> Array:
+    def undefined(self) -> Array:
         """Where there is no position: NaN, or an infinity on a periodic axis."""
         return jnp.isnan(self.fraction)
 
@@ -129,23 +129,23 @@ def _near(coordinate: Array, extent: Extent) -> tuple[Array, Array | int]:
     return jnp.where(near, coordinate, 0 * coordinate), jnp.where(near, 0, remainder)
 
 
-def inside(index: Array, extent: Extent) -> Array:
+def is_inside(index: Array, extent: Extent) -> Array:
     return (index >= 0) & (index < jnp.asarray(extent.size, jnp.int32))
 
 
-def weights(location: Location, extent: Extent, rule: Rule, derivative: int) -> list[Array]:
-    """Each tap's weight, or a derivative of it. NaN at a lost point."""
+def tap_weights(location: Location, extent: Extent, basis: Basis, derivative: int) -> list[Array]:
+    """Each tap's weight, or a derivative of it. NaN at an undefined point."""
     t = location.fraction
     result = []
-    for coefficients in rule.table(derivative):
+    for coefficients in basis.table(derivative):
         weight = jnp.full_like(t, coefficients[-1])
         for coefficient in coefficients[-2::-1]:
             weight = weight * t + float(coefficient)
         result.append(weight)
     if derivative and extent.boundary == "nearest":
         # Where all taps are clamped to one node the slope is zero, not a rounding residue.
-        flat = extent.fold(location.start) == extent.fold(location.start + (rule.taps - 1))
+        flat = extent.fold(location.start) == extent.fold(location.start + (basis.taps - 1))
         result = [jnp.where(flat, 0, weight) for weight in result]
-    if derivative or rule.taps == 1:
-        result = [jnp.where(location.lost, np.nan, weight) for weight in result]
+    if derivative or basis.taps == 1:
+        result = [jnp.where(location.undefined, np.nan, weight) for weight in result]
     return result

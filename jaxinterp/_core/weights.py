@@ -1,13 +1,13 @@
-"""Weight rules, as tables of polynomials that every backend evaluates.
+"""Interpolation bases, as tables of polynomials that every backend evaluates.
 
-A rule with `taps` taps splits a coordinate c into a node and a fraction t = c - node:
+A basis with `taps` taps splits a coordinate c into a node and a fraction t = c - node:
 
     one tap             node = c rounded half away from zero
     an even number      node = floor(c)
     an odd number       node = floor(c + 1/2)
 
 Tap j reads index `node - (taps - 1) // 2 + j`, weighted by a polynomial in t of degree
-`taps - 1`. A new rule is therefore one more table here, and no backend changes.
+`taps - 1`. A new basis is therefore one more table here, and no backend changes.
 """
 
 import dataclasses
@@ -19,7 +19,7 @@ from numpy.polynomial import Polynomial, polynomial
 
 
 @dataclasses.dataclass(frozen=True)
-class Rule:
+class Basis:
     """`coefficients[j][p]` multiplies t**p in the weight of tap j."""
 
     name: str
@@ -36,7 +36,7 @@ class Rule:
 
 
 @functools.cache
-def bspline(order: int) -> Rule:
+def bspline(order: int) -> Basis:
     """The B-spline of this degree: 0 is the nearest node and 1 is linear."""
 
     def weight(tap: int) -> tuple[float, ...]:
@@ -47,11 +47,11 @@ def bspline(order: int) -> Rule:
             total += (-1) ** k * math.comb(order + 1, k) * (x - k) ** order
         return tuple(float(c) / math.factorial(order) for c in total.coef)
 
-    return Rule(f"bspline{order}", tuple(weight(tap) for tap in range(order + 1)))
+    return Basis(f"bspline{order}", tuple(weight(tap) for tap in range(order + 1)))
 
 
-def _cubic_convolution(a: float) -> Rule:
-    return Rule(
+def _cubic_convolution(a: float) -> Basis:
+    return Basis(
         "cubic_convolution",
         ((0, a, -2 * a, a), (1, 0, -a - 3, a + 2), (0, -a, 2 * a + 3, -a - 2), (0, 0, a, -a)),
     )

@@ -13,14 +13,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.experimental import jet
 from jax.extend.core import Primitive
 from jax.interpreters import batching, xla
 
-from jaxinterp._backends.dispatch import Options
+from jaxinterp import _compat
 from jaxinterp._core.labels import Axes, Signature, loops
+from jaxinterp._core.options import Options
 from jaxinterp._primitives.lowering import Implementation, register_lowering
-from jaxinterp._sharding import placement as _sharding
+from jaxinterp._sharding import placement
 
 
 def define(name: str, implementation: Implementation) -> Primitive:
@@ -29,7 +29,7 @@ def define(name: str, implementation: Implementation) -> Primitive:
     primitive.def_impl(functools.partial(xla.apply_primitive, primitive))
     primitive.def_abstract_eval(_abstract_eval)
     batching.primitive_batchers[primitive] = functools.partial(_batch, primitive)
-    jet.jet_rules[primitive] = functools.partial(_jet, primitive)
+    _compat.register_jet_rule(primitive, functools.partial(_jet, primitive))
     register_lowering(primitive, implementation)
     return primitive
 
@@ -37,12 +37,12 @@ def define(name: str, implementation: Implementation) -> Primitive:
 def bind(
     primitive: Primitive, arrays: Sequence[Array], signature: Signature, op: Any, options: Options
 ) -> Array:
-    arrays = _sharding.vary_together(arrays)
+    arrays = placement.vary_together(arrays)
     return primitive.bind(*arrays, signature=signature, op=op, options=options)
 
 
 def _abstract_eval(*avals: Any, signature: Signature, **_: Any) -> Any:
-    return _sharding.result_type(avals, signature)
+    return placement.result_type(avals, signature)
 
 
 def _batch(

@@ -11,25 +11,28 @@ import jax.numpy as jnp
 from jax import Array
 from jax.interpreters import ad
 
-from jaxinterp._backends.dispatch import Backend, Options
+from jaxinterp._backends import dispatch, rewrites
+from jaxinterp._backends.protocol import Backend
 from jaxinterp._core.form import Factor, Form, Skeleton
 from jaxinterp._core.labels import STACK, Axes, Operand, Signature, loops
+from jaxinterp._core.options import Options
 from jaxinterp._core.stencil import Term
-from jaxinterp._primitives import cval as _fill
-from jaxinterp._primitives import define as _primitive
-from jaxinterp._sharding import placement as _sharding
+from jaxinterp._primitives.cval import cval_share
+from jaxinterp._primitives.define import bind, define
+from jaxinterp._sharding import placement
 
 
-def solve(form: Form, options: Options) -> Array:
+def evaluate(form: Form, options: Options) -> Array:
     """The form's unknown."""
-    result = _solve(form, options)
-    # XLA drops the subtraction. checkify looks for NaN after it, as after no primitive of ours.
+    result = _evaluate(form, options)
+    # checkify has no NaN check for custom primitives, so subtract zero to give it an op that has
+    # one. XLA removes the subtraction.
     return result - 0 if form.real_dtype.kind == "f" else result
 
 
-def _solve(form: Form, options: Options) -> Array:
+def _evaluate(form: Form, options: Options) -> Array:
     primitive = _PRIMITIVES[form.kind]
-    return _primitive.bind(primitive, form.arrays, form.signature, form.skeleton, options)
+    return bind(primitive, form.arrays, form.signature, form.skeleton, options)
 
 
 def _jvp(
@@ -40,7 +43,7 @@ def _jvp(
     op: Skeleton,
     options: Options,
 ) -> tuple[Array, Any]:
-    form = op.fill(signature, primals)
+    form = op.with_arrays(signature, primals)
     known = (operand for operand in form.operands if operand.known is not None)
     moved = {
         operand: Operand(operand.axes, tangent)
@@ -48,12 +51,12 @@ def _jvp(
         if type(tangent) is not ad.Zero
     }
     if form.cval is not None:
-        return _solve(form, options), _tangent_with_cval(form, moved, options)
+        return _evaluate(form, options), _tangent_with_cval(form, moved, options)
     coords = {operand for factor in form.factors for operand in factor.coords}
-    parts = [_solve(form.replace(x, dx), options) for x, dx in moved.items() if x not in coords]
+    parts = [_evaluate(form.replace(x, dx), options) for x, dx in moved.items() if x not in coords]
     for factor in form.factors:
         parts.extend(_move_points(form, factor, moved, options))
-    result = _solve(form, options)
+    result = _evaluate(form, options)
     if not parts:
         return result, ad.Zero(jax.typeof(result).to_tangent_aval())
     return result, functools.reduce(operator.add, parts)
@@ -63,7 +66,7 @@ def _tangent_with_cval(form: Form, moved: dict[Operand, Operand], options: Optio
     def apart(*arrays: Array) -> Array:
         new = {x: Operand(x.axes, array) for x, array in zip(moved, arrays, strict=True)}
         at = jax.tree.map(lambda x: new.get(x, x), form)
-        return _fill.apart(at, functools.partial(_solve, options=options))
+        return rewrites.cval_apart(at, functools.partial(_evaluate, options=options), cval_share)
 
     return jax.jvp(apart, [x.array for x in moved], [dx.array for dx in moved.values()])[1]
 
@@ -91,7 +94,7 @@ def _move_points(
     def with_direction(direction: Operand) -> Array:
         raised = dataclasses.replace(stencil, terms=tuple(sources))
         new = dataclasses.replace(factor, direction=direction, stencil=raised)
-        return _solve(form.replace(factor, new), options)
+        return _evaluate(form.replace(factor, new), options)
 
     def speed(d: int, axes: Axes) -> Array:
         return velocity[d].aligned(axes).astype(form.real_dtype)
@@ -128,7 +131,7 @@ def _move_points(
 def _stack(rows: list[list[Array]], axis: int) -> Array:
     """The sum of each row, broadcast to one shape and stacked."""
     sums = jnp.broadcast_arrays(*(sum(row[1:], row[0]) for row in rows))
-    return jnp.stack(_sharding.together(sums, [tuple(range(x.ndim)) for x in sums]), axis)
+    return jnp.stack(placement.together(sums, [tuple(range(x.ndim)) for x in sums]), axis)
 
 
 def _transpose(
@@ -137,7 +140,7 @@ def _transpose(
     # <cotangent, ∂T/∂a> is T with the cotangent in a's place, so its gradient in b is ∂T/∂b.
     if type(cotangent) is ad.Zero:
         return [None] * len(primals)
-    form = dataclasses.replace(op.fill(signature, primals), cval=None)
+    form = dataclasses.replace(op.with_arrays(signature, primals), cval=None)
     (linear,) = (x for x in form.operands if ad.is_undefined_primal(x.known))
     form = form.replace(form.unknown, Operand(signature.result, cotangent))
 
@@ -146,10 +149,10 @@ def _transpose(
     kept = tuple(label for label in linear.axes if label < 0 or label in elsewhere)
     is_grid = any(linear is factor.grid for factor in form.factors)
     extra = () if is_grid else tuple(x for x in form.point_labels if x not in linear.axes)
-    result = _solve(form.replace(linear, Operand(extra + kept)), options)
+    result = _evaluate(form.replace(linear, Operand(extra + kept)), options)
     result = Operand(kept, result.sum(range(len(extra))) if extra else result).aligned(linear.axes)
     return [
-        _sharding.as_cotangent(result, x.aval) if ad.is_undefined_primal(x) else None
+        placement.as_cotangent(result, x.aval) if ad.is_undefined_primal(x) else None
         for x in primals
     ]
 
@@ -157,12 +160,10 @@ def _transpose(
 def _implementation(
     backend: Backend, arrays: Sequence[Array], signature: Signature, op: Skeleton, options: Options
 ) -> Array:
-    return backend.solve(op.fill(signature, arrays), options)
+    return dispatch.evaluate(backend, op.with_arrays(signature, arrays), options)
 
 
-_PRIMITIVES = {
-    kind: _primitive.define(kind, _implementation) for kind in ("gather", "scatter", "contract")
-}
+_PRIMITIVES = {kind: define(kind, _implementation) for kind in ("gather", "scatter", "contract")}
 for _each in _PRIMITIVES.values():
     ad.primitive_jvps[_each] = _jvp
     ad.primitive_transposes[_each] = _transpose

@@ -1,6 +1,5 @@
 """From a primitive to the backend that computes it, on each device."""
 
-import dataclasses
 import functools
 import hashlib
 from collections.abc import Callable, Sequence
@@ -12,12 +11,14 @@ from jax import Array
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
-import jaxinterp
-from jaxinterp._backends import dispatch as _backends
-from jaxinterp._backends.dispatch import Backend, Options
-from jaxinterp._core import dtypes as _dtypes
+from jaxinterp import _compat
+from jaxinterp._backends import dispatch
+from jaxinterp._backends.protocol import Backend, Target
+from jaxinterp._core import dtypes
 from jaxinterp._core.labels import Signature
-from jaxinterp._sharding import partition as _partition
+from jaxinterp._core.options import Options
+from jaxinterp._sharding import partition
+from jaxinterp._version import __version__
 
 Implementation = Callable[[Backend, Sequence[Array], Signature, Any, Options], Array]
 """Computes a primitive on one device's arrays, given its parameters."""
@@ -39,8 +40,8 @@ def _lower(
     op: Any,
     options: Options,
 ) -> Any:
-    exporting = ctx.module_context.lowering_parameters.for_export
-    backend = _backends.choose(options, platform, exporting)
+    exporting = _compat.is_export(ctx)
+    backend = dispatch.choose(options, Target(platform, _compat.lowering_device(ctx), exporting))
     again = functools.partial(primitive.bind, signature=signature, op=op, options=options)
     empty = any(aval.size == 0 for aval in ctx.avals_in)
 
@@ -50,20 +51,19 @@ def _lower(
         return implementation(backend, arrays, signature, op, options)
 
     # What varies inside a `shard_map` matters to derivatives alone, which are taken by now.
-    plain = [jax.core.ShapedArray(x.shape, x.dtype, sharding=x.sharding) for x in ctx.avals_in]
-    ctx = dataclasses.replace(ctx, avals_in=plain)
+    ctx = _compat.without_varying_axes(ctx)
 
     if ctx.avals_out[0].sharding.mesh.explicit_axes:
-        return _partition.over_explicit_axes(ctx, operands, again, signature)
+        return partition.over_explicit_axes(ctx, operands, again, signature)
     # XLA splits plain JAX unaided. A rule of ours is a call back into Python, which neither an
     # exported program nor Triton's interpreter, itself such a call, can be part of.
-    plain_jax = empty or backend is _backends.load("reference")
+    plain_jax = empty or backend.name == "reference"
     interpreted = options.backend == "triton" and platform == "cpu"
-    if not (plain_jax or exporting or interpreted) and _partition.auto_devices(ctx) > 1:
-        description = repr((jaxinterp.__version__, primitive, signature, op, options, platform))
+    if not (plain_jax or exporting or interpreted) and _compat.auto_devices(ctx) > 1:
+        description = repr((__version__, primitive, signature, op, options, platform))
         identity = hashlib.sha256(description.encode()).hexdigest()
-        return _partition.over_auto_axes(ctx, operands, again, signature, identity)
+        return partition.over_auto_axes(ctx, operands, again, signature, identity)
     # A shard may be lowered on one of XLA's threads, which no `with jax.enable_x64()` reaches.
-    wide = any(_dtypes.is_wide(aval.dtype) for aval in (*ctx.avals_in, *ctx.avals_out))
+    wide = any(dtypes.is_wide(aval.dtype) for aval in (*ctx.avals_in, *ctx.avals_out))
     with jax.enable_x64(wide or jax.enable_x64.value):
         return mlir.lower_fun(local, multiple_results=False)(ctx, *operands)

@@ -1,8 +1,8 @@
 """Names for XLA's shardings.
 
-With automatic axes, XLA tells a partitioning rule which device holds which tile, and JAX tells a
+With automatic axes, XLA tells a partitioning rule which device holds which shard, and JAX tells a
 lowering rule nothing of the mesh. Every mesh can be refined into axes of prime size, so some order
-of the device count's prime factors describes the same tiles.
+of the device count's prime factors describes the same shards.
 """
 
 import math
@@ -12,38 +12,30 @@ from typing import Any
 import numpy as np
 from jax.sharding import AbstractMesh
 
+from jaxinterp import _compat
 from jaxinterp._sharding.placement import MeshAxes
 
 
 def describe(arrays: Sequence[Any], devices: int) -> tuple[AbstractMesh, list[list[MeshAxes]]]:
     """A mesh, and the mesh axes that split each axis of each array.
 
-    Tiles that fit no mesh count as unsplit, which makes XLA gather them.
+    Shards that fit no mesh count as unsplit, which makes XLA gather them.
     """
-    tiles = [_tiles(array, devices) for array in arrays]
+    shards = [_compat.shard_numbers(array, devices) for array in arrays]
 
     def attempt(sizes: tuple[int, ...]) -> tuple[AbstractMesh, list[list[MeshAxes]]]:
         mesh = AbstractMesh(sizes, tuple(f"jaxinterp{i}" for i in range(len(sizes))))
-        return mesh, [[_mesh_axes(tile, mesh) for tile in own] for own in tiles]
+        return mesh, [[_mesh_axes(shard, mesh) for shard in own] for own in shards]
 
     attempts = map(attempt, _factorizations(devices))
     return max(attempts, key=lambda x: sum(bool(names) for own in x[1] for names in own))
 
 
-def _tiles(array: Any, devices: int) -> np.ndarray:
-    """`[axis, device]`: the number of the tile that a device holds along an axis."""
-    sharding = array.sharding._to_xla_hlo_sharding(array.ndim)
-    if not sharding.is_tiled():
-        return np.zeros((array.ndim, devices), int)
-    places = np.argsort(sharding.tile_assignment_devices())
-    return np.array(np.unravel_index(places, sharding.tile_assignment_dimensions()))[: array.ndim]
-
-
-def _mesh_axes(tile: np.ndarray, mesh: AbstractMesh) -> MeshAxes:
-    """The mesh axes, major first, whose indices are the digits of each device's tile number."""
+def _mesh_axes(shard: np.ndarray, mesh: AbstractMesh) -> MeshAxes:
+    """The mesh axes, major first, whose indices are the digits of each device's shard number."""
     digits = np.indices(mesh.axis_sizes).reshape(-1, mesh.size)
-    steps = tile[[math.prod(mesh.axis_sizes[i + 1 :]) for i in range(len(digits))]]
-    if not np.array_equal(steps @ digits, tile):
+    steps = shard[[math.prod(mesh.axis_sizes[i + 1 :]) for i in range(len(digits))]]
+    if not np.array_equal(steps @ digits, shard):
         return ()
     return tuple(mesh.axis_names[i] for i in np.argsort(-steps) if steps[i])
 

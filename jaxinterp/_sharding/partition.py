@@ -4,7 +4,6 @@ Each takes `call`, which binds the primitive again. That inner call is lowered w
 that were dealt with here marked as manual.
 """
 
-import dataclasses
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -12,21 +11,20 @@ from typing import Any
 
 import jax
 from jax import Array, lax
-from jax.experimental.custom_partitioning import ArrayMapping, SdyShardingRule, custom_partitioning
-from jax.experimental.xla_metadata import set_xla_metadata
 from jax.interpreters import mlir
 from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding
 
+from jaxinterp import _compat
 from jaxinterp._core.labels import Signature
-from jaxinterp._sharding import hlo_mesh as _tiling
-from jaxinterp._sharding.placement import MeshAxes, Split
+from jaxinterp._sharding import hlo_mesh
+from jaxinterp._sharding.placement import MeshAxes, Placement
 
 Call = Callable[..., Array]
 
 
 def over_explicit_axes(ctx: Any, operands: Sequence[Any], call: Call, signature: Signature) -> Any:
     """The types give the split, so this is a `shard_map`."""
-    split = Split.explicit(ctx.avals_in, signature.inputs)
+    split = Placement.explicit(ctx.avals_in, signature.inputs)
     shardings = tuple(map(split.sharding, signature.inputs))
     mapped = jax.shard_map(
         lambda *shards: _sum(call(*shards), split.over(signature.summed)),
@@ -40,14 +38,6 @@ def over_explicit_axes(ctx: Any, operands: Sequence[Any], call: Call, signature:
     return lower(ctx, *operands)
 
 
-def auto_devices(ctx: Any) -> int:
-    """Over how many devices XLA may split the operands further."""
-    context = ctx.module_context.axis_context
-    if isinstance(context, mlir.SPMDAxisContext):
-        return math.prod(n for x, n in context.mesh.shape.items() if x not in context.manual_axes)
-    return context.num_devices
-
-
 def over_auto_axes(
     ctx: Any, operands: Sequence[Any], call: Call, signature: Signature, identity: str
 ) -> Any:
@@ -55,7 +45,7 @@ def over_auto_axes(
 
     That code is no part of the compilation cache's key, so `identity` must stand in for it.
     """
-    devices, outer = auto_devices(ctx), ctx.module_context.axis_context
+    devices, outer = _compat.auto_devices(ctx), _compat.enclosing_shard_map(ctx)
 
     def on_shards(summed: MeshAxes, *shards: Array) -> Array:
         # XLA calls back under whatever mesh is set when it compiles.
@@ -71,7 +61,7 @@ def over_auto_axes(
         split = _settle(signature, inputs, result, devices)
         mesh: Mesh | AbstractMesh = split.mesh
         summed = split.over(signature.summed)
-        if isinstance(outer, mlir.SPMDAxisContext):
+        if outer:
             # Inside a `shard_map` XLA renumbers the devices, so only all of them can be named.
             if len(summed) < len(mesh.axis_names):
                 split, summed = split.without(signature.summed), ()
@@ -81,51 +71,37 @@ def over_auto_axes(
         local = functools.partial(on_shards, summed)
         return mesh, local, split.sharding(signature.result), shardings
 
-    partitioned = custom_partitioning(lambda *arrays: call(*arrays))
-    partitioned.def_partition(
-        partition, infer, decode_shardings=False, sharding_rule=_rule(signature)
-    )
-
-    def identified(*arrays: Array) -> Array:
-        with set_xla_metadata(jaxinterp=identity):
-            return partitioned(*arrays)
-
-    # `custom_partitioning` wants a list of devices, which JAX withholds from a lowering rule.
-    # Only its length matters when shardings are not decoded.
-    context = mlir.ShardingContext(devices, (jax.local_devices()[0],) * devices)
-    ctx = dataclasses.replace(ctx, module_context=ctx.module_context.replace(axis_context=context))
-    return mlir.lower_fun(identified, multiple_results=False)(ctx, *operands)
+    rule = _compat.sharding_rule(**_factors(signature))
+    return _compat.lower_partitioned(ctx, operands, call, partition, infer, rule, identity)
 
 
 def _sum(partial: Array, names: MeshAxes) -> Array:
     return lax.psum(partial, names) if names else partial
 
 
-def _rule(signature: Signature) -> SdyShardingRule:
+def _factors(signature: Signature) -> dict[str, Any]:
     """The signature in Shardy's notation, by which shardings propagate through the call."""
     arrays = [
         [f"loop{label}" if label >= 0 else f"core{i}_{-label}" for label in axes]
         for i, axes in enumerate([*signature.inputs, signature.result])
     ]
-    *inputs, result = (ArrayMapping(*factors) for factors in arrays)
-    return SdyShardingRule(
-        tuple(inputs),
-        (result,),
-        reduction_factors=tuple(f"loop{label}" for label in signature.summed),
-        need_replication_factors=tuple(x for own in arrays for x in own if x.startswith("core")),
-    )
+    return {
+        "arrays": arrays,
+        "summed": [f"loop{label}" for label in signature.summed],
+        "whole": [x for own in arrays for x in own if x.startswith("core")],
+    }
 
 
-def _settle(signature: Signature, inputs: Sequence[Any], result: Any, devices: int) -> Split:
-    """The split that XLA's shardings ask for, in the order of precedence of `Split.explicit`."""
+def _settle(signature: Signature, inputs: Sequence[Any], result: Any, devices: int) -> Placement:
+    """What XLA's shardings ask for, in the order of precedence of `Placement.explicit`."""
     arrays = [*reversed(inputs), *([] if result is None else [result])]
-    mesh, specs = _tiling.describe(arrays, devices)
+    mesh, specs = hlo_mesh.describe(arrays, devices)
     labels = [*reversed(signature.inputs), signature.result]
-    wishes = [
+    requests = [
         (label, names)
         for axes, spec, array in zip(labels, specs, arrays, strict=False)
         for label, names, size in zip(axes, spec, array.shape, strict=True)
         # XLA pads uneven shards with arbitrary values, which must not enter a sum.
         if label in signature.result or size % math.prod(mesh.shape[x] for x in names) == 0
     ]
-    return Split.granting(mesh, wishes)
+    return Placement.granting(mesh, requests)

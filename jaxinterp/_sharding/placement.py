@@ -20,17 +20,17 @@ MeshAxes = tuple[Hashable, ...]
 
 
 @dataclasses.dataclass(frozen=True)
-class Split:
+class Placement:
     """The mesh axes over which each loop label is split."""
 
     mesh: AbstractMesh
     by_label: dict[int, MeshAxes]
 
     @classmethod
-    def granting(cls, mesh: AbstractMesh, wishes: Iterable[tuple[int, MeshAxes]]) -> "Split":
-        """A mesh axis can split only one label, so the first wish for it wins."""
+    def granting(cls, mesh: AbstractMesh, requests: Iterable[tuple[int, MeshAxes]]) -> "Placement":
+        """A mesh axis can split only one label, so the first request for it wins."""
         by_label: dict[int, MeshAxes] = {}
-        for label, names in wishes:
+        for label, names in requests:
             taken = {name for x, own in by_label.items() if x != label for name in own}
             own = by_label.get(label, ())
             if label >= 0 and names[: len(own)] == own:
@@ -38,17 +38,17 @@ class Split:
         return cls(mesh, by_label)
 
     @classmethod
-    def explicit(cls, avals: Sequence[Any], labels: Sequence[Axes]) -> "Split":
+    def explicit(cls, avals: Sequence[Any], labels: Sequence[Axes]) -> "Placement":
         """The split that the inputs' types ask for. Coordinates follow their grid, and win."""
         meshes = (aval.sharding.mesh for aval in avals)
         mesh = next((mesh for mesh in meshes if not mesh.empty), avals[0].sharding.mesh)
-        wishes = [
+        requests = [
             (label, names if isinstance(names, tuple) else (names,))
             for axes, aval in reversed(list(zip(labels, avals, strict=True)))
             for label, names in zip(axes, aval.sharding.spec.partitions, strict=True)
             if names is not None
         ]
-        return cls.granting(mesh, wishes)
+        return cls.granting(mesh, requests)
 
     def sharding(self, axes: Axes) -> NamedSharding:
         spec = PartitionSpec(*(self.by_label.get(label) or None for label in axes))
@@ -57,8 +57,8 @@ class Split:
     def over(self, labels: Axes) -> MeshAxes:
         return tuple(name for label in labels for name in self.by_label.get(label, ()))
 
-    def without(self, labels: Axes) -> "Split":
-        return Split(self.mesh, self.by_label | dict.fromkeys(labels, ()))
+    def without(self, labels: Axes) -> "Placement":
+        return Placement(self.mesh, self.by_label | dict.fromkeys(labels, ()))
 
 
 def vary_together(arrays: Sequence[Array]) -> list[Array]:
@@ -80,7 +80,7 @@ def result_type(avals: Sequence[Any], signature: Signature) -> Any:
         shape=signature.result_shape([aval.shape for aval in avals]),
         dtype=signature.dtype,
         weak_type=False,
-        sharding=Split.explicit(avals, signature.inputs).sharding(signature.result),
+        sharding=Placement.explicit(avals, signature.inputs).sharding(signature.result),
     )
 
 
@@ -92,7 +92,7 @@ def as_cotangent(array: Array, aval: Any) -> Array:
 
 def together(arrays: Sequence[Array], labels: Sequence[Axes]) -> list[Array]:
     """The arrays, sharded alike along the labels they share, and whole along core axes."""
-    split = Split.explicit([jax.typeof(x) for x in arrays], labels)
+    split = Placement.explicit([jax.typeof(x) for x in arrays], labels)
     return [reshard(x, split.sharding(axes)) for x, axes in zip(arrays, labels, strict=True)]
 
 

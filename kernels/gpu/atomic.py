@@ -45,11 +45,11 @@ def _pool(plan: tl.constexpr, cell: tl.tensor, amounts: tl.tuple) -> tl.tuple:
 def scatter_atomic(plan: tl.constexpr, operands: tl.tuple, out: tl.tensor) -> None:
     row, live, block = program_tile(plan)
     channel = channel_block(plan, block)
-    stencil = prepare(plan, plan.subject, operands, row, live)
+    stencil = prepare(plan, plan.primary, operands, row, live)
     cell = cell_of(plan, stencil, row)
     values = incoming(plan, operands, row, live, channel)
-    for turn in range(plan.taps**plan.subject.rolled):
-        nodes, amounts = shares(plan, stencil, values, plan.subject.rolled, turn)
+    for turn in range(plan.taps**plan.primary.rolled):
+        nodes, amounts = shares(plan, stencil, values, plan.primary.rolled, turn)
         amounts, adds = _pool(plan, cell, amounts)
         for i in tl.static_range(len(nodes)):
             offsets, mask = tile_at(plan, plan.result, nodes[i], adds, channel)

@@ -56,7 +56,7 @@ def _times_cofactors(
 def incoming(
     plan: tl.constexpr, operands: tl.tuple, row: tl.tensor, live: tl.tensor, channel: tl.tensor
 ) -> tl.tensor:
-    """What multiplies the subject's lookup in the form: the values times every other factor."""
+    """What multiplies the primary's lookup in the form: the values times every other factor."""
     start = offset(row, plan.values.rows)
     values = load_tile(plan, operands, plan.values, start, live, channel)
     return _times_cofactors(plan, operands, row, live, channel, values)
@@ -65,11 +65,11 @@ def incoming(
 @triton.jit
 def gather(plan: tl.constexpr, operands: tl.tuple, out: tl.tensor) -> None:
     row, live, first = program_tile(plan)
-    stencil = prepare(plan, plan.subject, operands, row, live)
+    stencil = prepare(plan, plan.primary, operands, row, live)
     total = filled(plan, 0)
     for block in tl.range(plan.tile.sweep, disable_licm=len(plan.cofactors) > 1):
         channel = channel_block(plan, first + block)
-        product = _lookup(plan, plan.subject, operands, stencil, channel)
+        product = _lookup(plan, plan.primary, operands, stencil, channel)
         product = _times_cofactors(plan, operands, row, live, channel, product)
         if plan.summed:
             total += tl.where(channel < plan.channels, product, 0)
@@ -90,15 +90,15 @@ def _add_scaled(totals: tl.tuple, scales: tl.tuple, x: tl.tensor) -> tl.tuple:
 @triton.jit
 def contract(plan: tl.constexpr, operands: tl.tuple, out: tl.tensor) -> None:
     row, live, first = program_tile(plan)
-    stencil = prepare(plan, plan.subject, operands, row, live)
-    totals = [filled(plan, 0) for _ in plan.subject.axes[0].derivatives]
+    stencil = prepare(plan, plan.primary, operands, row, live)
+    totals = [filled(plan, 0) for _ in plan.primary.axes[0].derivatives]
     for block in tl.range(plan.tile.sweep, disable_licm=len(plan.cofactors) > 1):
         channel = channel_block(plan, first + block)
         values = incoming(plan, operands, row, live, channel)
-        for turn in range(plan.taps**plan.subject.rolled):
-            taps = expand(plan, plan.subject, stencil, pick, plan.subject.rolled, turn)
+        for turn in range(plan.taps**plan.primary.rolled):
+            taps = expand(plan, plan.primary, stencil, pick, plan.primary.rolled, turn)
             for i in tl.static_range(len(taps)):
-                product = values * _read(plan, plan.subject, operands, taps[i], channel)
+                product = values * _read(plan, plan.primary, operands, taps[i], channel)
                 product = tl.where(taps[i][1] & (channel < plan.channels), product, 0)
                 totals = _add_scaled(totals, taps[i][2], product)
     pointer = out + offset(row, plan.result.rows)

@@ -25,7 +25,7 @@ from .window import cell_of, shares
 def write_keys(plan: tl.constexpr, operands: tl.tuple, keys: tl.tensor) -> None:
     """A lane is a point."""
     row, live, _ = program_tile(plan)
-    stencil = prepare(plan, plan.subject, operands, row, live)
+    stencil = prepare(plan, plan.primary, operands, row, live)
     tl.store(keys + row, cell_of(plan, stencil, row), live)
 
 
@@ -84,13 +84,13 @@ def _sum_piece(
 ) -> tl.tuple:
     """Sums each lane's piece, point after point, for some of the window's nodes (see `expand`)."""
     place, end = piece
-    totals = [filled(plan, 0)] * plan.taps ** (plan.subject.rank - rolled)
+    totals = [filled(plan, 0)] * plan.taps ** (plan.primary.rank - rolled)
     remaining = tl.minimum(tl.max(end - place), plan.span)
     while remaining > 0:
         live = place < end
         row = tl.load(order + place, live, other=0).to(plan.index)
         values = incoming(plan, operands, row, live, channel)
-        stencil = prepare(plan, plan.subject, operands, row, live)
+        stencil = prepare(plan, plan.primary, operands, row, live)
         totals = _add(totals, shares(plan, stencil, values, rolled, turn)[1])
         place += 1
         remaining -= 1
@@ -116,8 +116,8 @@ def sum_pieces(
     """A lane is a slot, and one turn of the rolled axes."""
     lane, live, block = program_tile(plan)
     channel = channel_block(plan, block)
-    slot = lane // plan.taps**plan.subject.rolled
-    turn = lane % plan.taps**plan.subject.rolled
+    slot = lane // plan.taps**plan.primary.rolled
+    turn = lane % plan.taps**plan.primary.rolled
     _, place, end = _tail_piece(plan, keys, bounds, tl.maximum(slot - plan.heads, 0))
     if plan.heads > 0:
         is_head = slot < plan.heads
@@ -126,7 +126,7 @@ def sum_pieces(
         if plan.heads != plan.cells:
             is_head &= head == slot
         place, end = tl.where(is_head, head, place), tl.where(is_head, head_end, end)
-    totals = _sum_piece(plan, operands, order, (place, end), channel, plan.subject.rolled, turn)
+    totals = _sum_piece(plan, operands, order, (place, end), channel, plan.primary.rolled, turn)
     taken = live & (place < end) & (channel < plan.channels)
     for i in tl.static_range(len(totals)):
         tl.store(_partial(plan, partials, slot, turn * len(totals) + i, channel), totals[i], taken)
@@ -163,14 +163,14 @@ def join_tails(
 def _source(plan: tl.constexpr, node: tl.tensor, live: tl.tensor, tap: tl.tensor) -> tl.tuple:
     """The cell whose window has this node at `tap`, and whether there is one."""
     cell = node
-    for d in tl.static_range(plan.subject.rank):
-        own = node // plan.subject.axes[d].cell_stride % plan.subject.axes[d].size
-        first = own - turn_digit(plan, tap, plan.subject.rank - 1 - d)
-        if plan.subject.axes[d].boundary == "wrap":
-            first = fold(plan.subject.axes[d], first)
+    for d in tl.static_range(plan.primary.rank):
+        own = node // plan.primary.axes[d].cell_stride % plan.primary.axes[d].size
+        first = own - turn_digit(plan, tap, plan.primary.rank - 1 - d)
+        if plan.primary.axes[d].boundary == "wrap":
+            first = fold(plan.primary.axes[d], first)
         else:
             live &= first >= 0
-        cell += (first - own) * plan.subject.axes[d].cell_stride
+        cell += (first - own) * plan.primary.axes[d].cell_stride
     return cell, live
 
 
@@ -196,7 +196,7 @@ def sum_nodes(
             total += tl.load(_partial(plan, partials, head, tap, channel), real & (end > start), 0)
         else:
             piece = start, end
-            total += _sum_piece(plan, operands, order, piece, channel, plan.subject.rank, tap)[0]
+            total += _sum_piece(plan, operands, order, piece, channel, plan.primary.rank, tap)[0]
         tail = _partial(plan, partials, plan.heads + start // plan.span + 1, tap, channel)
         total += tl.load(tail, real & (end - start > plan.span), 0)
     store_tile(plan, out, node, live, channel, total)

@@ -1,9 +1,9 @@
 """Which nodes a point reads and how they are weighted. It mirrors `jaxinterp._core.stencil`.
 
 Everything here has one entry per lane. A *tap* is `(node, valid, weights)`, with one weight for
-each derivative term. A *stencil* is `(seed, axes, lost)`: `axes[d]` lists the taps along axis d,
-and the seed is the tap that all their products start from, which holds the batch's offset in the
-grid, whether the point counts at all, and the direction.
+each derivative term. A *stencil* is `(seed, axes, undefined)`: `axes[d]` lists the taps along
+axis d, and the seed is the tap that all their products start from, which holds the batch's
+offset in the grid, whether the point counts at all, and the direction.
 """
 
 import triton
@@ -26,7 +26,7 @@ def _remainder(whole: tl.tensor, period: tl.constexpr) -> tl.tensor:
 
 @triton.jit
 def _locate(plan: tl.constexpr, axis: tl.constexpr, x: tl.tensor) -> tl.tuple:
-    """The first tap's index, not yet folded, and the fraction, which is NaN at a lost point."""
+    """The first tap's index, not yet folded, and the fraction, NaN at an undefined point."""
     if x.dtype == tl.float32:
         x = x.to(plan.dtype if plan.dtype == tl.float64 else tl.float32)
     if axis.period is None:
@@ -95,17 +95,17 @@ def prepare(
 ) -> tl.tuple:
     """A factor's stencil at these rows."""
     axes = []
-    lost = tl.full(row.shape, 0, tl.int1)
+    undefined = tl.full(row.shape, 0, tl.int1)
     for d in tl.static_range(factor.rank):
         x = load_entry(operands, factor.axes[d].coordinates, row, live)
         start, fraction = _locate(plan, factor.axes[d], x)
-        lost |= fraction != fraction
+        undefined |= fraction != fraction
         axes += [_axis_taps(plan, factor.axes[d], start, fraction)]
     if factor.direction is None:
         scales = [tl.full(row.shape, 1, plan.weight_dtype) for _ in factor.axes[0].derivatives]
     else:
         scales = [load_entry(operands, view, row, live) for view in factor.direction]
-    return (offset(row, factor.grid.rows), live & ~lost, scales), axes, lost
+    return (offset(row, factor.grid.rows), live & ~undefined, scales), axes, undefined
 
 
 @triton.jit

@@ -47,9 +47,9 @@ def cell_of(plan: tl.constexpr, stencil: tl.tuple, row: tl.tensor) -> tl.tensor:
     """Each point's cell, counted through the batch, or `plan.cells` if the point adds nothing."""
     cell = row // plan.points
     adds = stencil[0][1]
-    for d in tl.static_range(plan.subject.rank):
-        first = _window_tap(plan.subject.axes[d], stencil[1][d], 0)
-        cell = cell * plan.subject.axes[d].size + first[0]
+    for d in tl.static_range(plan.primary.rank):
+        first = _window_tap(plan.primary.axes[d], stencil[1][d], 0)
+        cell = cell * plan.primary.axes[d].size + first[0]
         adds &= first[1]
     return tl.where(adds, cell, plan.cells)
 
@@ -59,6 +59,6 @@ def shares(
     plan: tl.constexpr, stencil: tl.tuple, values: tl.tensor, rolled: tl.constexpr, turn: tl.tensor
 ) -> tl.tuple:
     """The offsets of some of the window's nodes (see `expand`), and what each receives."""
-    taps = expand(plan, plan.subject, stencil, _window_tap, rolled, turn)
+    taps = expand(plan, plan.primary, stencil, _window_tap, rolled, turn)
     amounts = [tl.where(tap[1], add_up(tap[2]) * values, 0) for tap in taps]
     return [tap[0] for tap in taps], amounts

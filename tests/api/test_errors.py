@@ -10,7 +10,7 @@ import pytest
 from support import stock
 
 from jaxinterp import Spline, affine_grid, grid_sample, map_coordinates, map_product, splat
-from jaxinterp._backends.native import library as _library
+from jaxinterp._backends.native import library
 
 
 def zeros(*shape, dtype=np.float32):
@@ -132,7 +132,7 @@ def test_an_unknown_backend(f):
 
 
 @pytest.mark.skipif(
-    jax.default_backend() != "cpu" or not _library.instruction_sets(), reason="no native kernels"
+    jax.default_backend() != "cpu" or not library.instruction_sets(), reason="no native kernels"
 )
 @pytest.mark.parametrize(
     ("f", "changes", "message"),

@@ -10,10 +10,10 @@ import pytest
 from support import assert_close, draw, stock_lookup, with_derivatives
 
 import jaxinterp
-from jaxinterp._backends.native import library as _library
+from jaxinterp._backends.native import library
 
 pytestmark = pytest.mark.skipif(
-    jax.default_backend() != "cpu" or bool(_library.problem()), reason="needs the native kernels"
+    jax.default_backend() != "cpu" or bool(library.problem()), reason="needs the native kernels"
 )
 
 # batch, channels, channel axis, grid, points, pattern, mode
@@ -51,11 +51,11 @@ def check_everywhere(ours, stock, arguments, terms):
         wide = jax.tree.map(lambda x: x.astype(float), arguments)
         expected = jax.jit(with_derivatives(stock))(*wide)
     run = jax.jit(with_derivatives(ours))
-    for name in _library.instruction_sets():
-        _library.select(name)
-        before = _library.calls()
+    for name in library.instruction_sets():
+        library.select(name)
+        before = library.calls()
         assert_close(jax.block_until_ready(run(*arguments)), expected, terms)
-        assert _library.calls() > before
+        assert library.calls() > before
 
 
 @pytest.mark.parametrize("order", [0, 1])
@@ -97,10 +97,10 @@ def test_grid_past_int32():
     for order in (0, 1):
         sample = functools.partial(jaxinterp.map_coordinates, order=order, backend="native")
         compiled = jax.jit(sample).lower(grid, points).compile()
-        _library.take_peak_scratch()
+        library.take_peak_scratch()
         assert compiled(grid, points).tolist() == [7, 0, 0]
         assert compiled.memory_analysis().temp_size_in_bytes < 2**20
-        assert _library.take_peak_scratch() < 2**20
+        assert library.take_peak_scratch() < 2**20
 
 
 @pytest.mark.huge

@@ -9,10 +9,10 @@ import pytest
 from support import assert_close, draw, draw_points, stock_lookup
 
 from jaxinterp import Spline, map_coordinates, map_product
-from jaxinterp._backends.native import library as _library
+from jaxinterp._backends.native import library
 
 pytestmark = pytest.mark.skipif(
-    jax.default_backend() != "cpu" or bool(_library.problem()), reason="needs the native kernels"
+    jax.default_backend() != "cpu" or bool(library.problem()), reason="needs the native kernels"
 )
 
 
@@ -38,12 +38,12 @@ def test_xla_gathers_only_where_no_backend_is_named(
     rng = np.random.default_rng(0)
     grid, rows = draw(rng, (30, 40, channels), dtype), draw_points(rng, (30, 40), (points,))
     jax.block_until_ready(jax.live_arrays())
-    before = _library.calls()
+    before = library.calls()
     actual = map_coordinates(grid, rows, order, mode, 3, channel_axis=-1, backend=backend_name)
     assert actual.dtype == dtype
     wide = grid.astype(np.promote_types(dtype, np.float32))
     assert_close(actual, stock_lookup(wide, rows, order, mode, 3, -1), 8)
-    assert _library.calls() - before == (0 if left_to_xla and backend_name is None else 1)
+    assert library.calls() - before == (0 if left_to_xla and backend_name is None else 1)
 
 
 @pytest.mark.parametrize(

@@ -13,10 +13,10 @@ from support import assert_close, draw, draw_points, stock, with_derivatives
 
 from jaxinterp import map_coordinates
 from jaxinterp._backends.native import backend as _native
-from jaxinterp._backends.native import library as _library
+from jaxinterp._backends.native import library
 
 pytestmark = pytest.mark.skipif(
-    jax.default_backend() != "cpu" or bool(_library.problem()), reason="needs the native kernels"
+    jax.default_backend() != "cpu" or bool(library.problem()), reason="needs the native kernels"
 )
 linux = pytest.mark.skipif(sys.platform != "linux", reason="limits a process as Linux does")
 

@@ -8,7 +8,7 @@ import numpy as np
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 import jaxinterp
-from jaxinterp._backends.native import library as _library
+from jaxinterp._backends.native import library
 
 _rng = np.random.default_rng(0)
 GRID = _rng.normal(size=(6, 8)).astype(np.float32)
@@ -47,7 +47,7 @@ def distributed(port, rank):
     for kind in ("Auto", "Explicit"):
         data = _spread(POINTS, kind), _spread(TARGETS, kind)
         grids[kind] = np.asarray(train(jaxinterp.map_coordinates, GRID, *data)).tolist()
-    return {"grids": grids, "devices": jax.device_count(), "calls": _library.calls()}
+    return {"grids": grids, "devices": jax.device_count(), "calls": library.calls()}
 
 
 def cached(directory):

@@ -13,7 +13,7 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from support import assert_close, quick_jit
 
 import jaxinterp
-from jaxinterp._backends.native import library as _library
+from jaxinterp._backends.native import library
 
 # Outer and inner batch, channels, outer and inner points. No size turns up anywhere else, so it
 # shows in a compiled program exactly when that axis is whole.
@@ -179,9 +179,9 @@ def run(function, *arrays, stage=quick_jit):
     program = compiled.as_text()
     calls = [x for x in program.splitlines() if 'custom_call_target="jaxinterp_' in x]
     shapes = re.findall(r"f32\[([\d,]+)\]", "".join(calls))
-    before = _library.calls()
+    before = library.calls()
     results = jax.block_until_ready(compiled(*arrays))
-    assert _library.calls() - before >= 4 * len(calls)
+    assert library.calls() - before >= 4 * len(calls)
     return results, _collectives(program), {int(n) for x in shapes for n in x.split(",")}
 
 

@@ -12,8 +12,9 @@ from sharded import CASES, SIZES, assert_on_shards, make_mesh, place, run, spec,
 from support import assert_close, quick_jit
 
 import jaxinterp
-from jaxinterp._backends.triton import backend as _triton
-from jaxinterp._sharding import hlo_mesh as _tiling
+from jaxinterp._backends.protocol import Target
+from jaxinterp._backends.triton.backend import Triton
+from jaxinterp._sharding import hlo_mesh
 
 LINEAR = CASES["linear"]
 
@@ -208,7 +209,7 @@ def test_tiles_are_named_on_meshes_of_any_size(sizes):
     for i, j, k in itertools.permutations("ijk"):
         shardings = [NamedSharding(mesh, spec("ab", x)) for x in ({"a": i + j, "b": k}, {"b": j})]
         arrays = [jax.ShapeDtypeStruct((60, 60), np.float32, sharding=x) for x in shardings]
-        found, specs = _tiling.describe(arrays, mesh.size)
+        found, specs = hlo_mesh.describe(arrays, mesh.size)
         for own, sharding in zip(specs, shardings, strict=True):
             named = NamedSharding(found, PartitionSpec(*own))
             assert named._to_xla_hlo_sharding(2) == sharding._to_xla_hlo_sharding(2)
@@ -216,16 +217,16 @@ def test_tiles_are_named_on_meshes_of_any_size(sizes):
 
 @pytest.mark.parametrize("kind", ["Auto", "Explicit"])
 def test_triton_kernels_are_given_shards(kind, monkeypatch):
-    if reason := _triton.unavailable("cuda"):
+    if reason := Triton(Target("cuda")).unavailable():
         pytest.skip(reason)
     seen = []
 
-    def solve(form, options):
+    def evaluate(self, form, options):
         seen.extend(size for x in form.arrays for size in x.shape)
-        return original(form, options)
+        return original(self, form, options)
 
-    original = _triton.solve
-    monkeypatch.setattr(_triton, "solve", solve)
+    original = Triton.evaluate
+    monkeypatch.setattr(Triton, "evaluate", evaluate)
     grid, points, _ = place(LINEAR, make_mesh(kind), {"n": "i", "c": "j"})
     function = functools.partial(jaxinterp.map_coordinates, order=1, channel_axis=0)
     lowered = jax.jit(function).trace(grid, points).lower(lowering_platforms=("cuda",))

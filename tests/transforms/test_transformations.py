@@ -11,7 +11,7 @@ from jax.experimental import checkify, jet
 from support import assert_close, draw, quick_jit, stock
 
 import jaxinterp
-from jaxinterp._backends.native import library as _library
+from jaxinterp._backends.native import library
 
 _rng = np.random.default_rng(0)
 GRID = draw(_rng, (5, 6))
@@ -84,10 +84,10 @@ TRANSFORMATIONS = {
 
 @pytest.mark.parametrize("name", TRANSFORMATIONS)
 def test_as_stock(name):
-    transform, before = TRANSFORMATIONS[name], _library.calls()
+    transform, before = TRANSFORMATIONS[name], library.calls()
     actual = quick_jit(transform(LINEAR))(GRID, POINTS)
     assert_close(actual, quick_jit(transform(STOCK))(GRID, POINTS), terms=16)
-    assert _library.calls() > before or jax.default_backend() != "cpu"
+    assert library.calls() > before or jax.default_backend() != "cpu"
 
 
 def test_the_transpose_of_a_spline_is_splat():

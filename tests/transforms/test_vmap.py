@@ -19,7 +19,7 @@ from support import (
 )
 
 from jaxinterp import map_coordinates, splat
-from jaxinterp._backends.native import library as _library
+from jaxinterp._backends.native import library
 
 
 def linear(grid, points):
@@ -62,7 +62,7 @@ def test_a_nest_is_one_call_on_its_own_arguments(f, seed):
     traced, arguments = trace(f, seed)
     (call,) = calls(traced)
     assert sizes(call.invars) == arguments
-    if jax.default_backend() == "cpu" and _library.instruction_sets():
+    if jax.default_backend() == "cpu" and library.instruction_sets():
         lowered = traced.lower()
         assert kernel_calls(lowered) == 1
         assert not re.search(r"broadcast_in_dim .* dims = \[\d", lowered.as_text())  # scalars aside

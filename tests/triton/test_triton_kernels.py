@@ -16,30 +16,30 @@ from support import MODES, assert_close, draw, draw_points, noise_like
 pytest.importorskip("triton")
 
 from jaxinterp import map_coordinates, map_product, splat
-from jaxinterp._backends.triton import backend as _triton
-from jaxinterp._backends.triton import interpreter as _triton_interpreter
+from jaxinterp._backends.protocol import Target
+from jaxinterp._backends.triton import interpreter, methods
 from jaxinterp._backends.triton import launch as _triton_launch
-from jaxinterp._backends.triton import methods as _triton_calls
+from jaxinterp._backends.triton.backend import Triton
 
-_REASON = _triton.unavailable("cuda" if jax.default_backend() == "gpu" else "cpu")
+_REASON = Triton(Target("cuda" if jax.default_backend() == "gpu" else "cpu")).unavailable()
 pytestmark = pytest.mark.skipif(_REASON is not None, reason=str(_REASON))
 interpreted = pytest.mark.skipif(not _triton_launch.INTERPRETED, reason="watches the interpreter")
 
-SMALL = _triton_calls.Tuning(width=8, numbers_per_warp=512, lanes_per_warp=64, span=3)
+SMALL = methods.Tuning(width=8, numbers_per_warp=512, lanes_per_warp=64, span=3)
 
 
 @pytest.fixture(autouse=True)
 def launches(monkeypatch):
     """Makes tiles small, and records the plan and tile of every launch by kernel."""
     if _triton_launch.INTERPRETED:
-        monkeypatch.setattr(_triton_calls, "tuning", SMALL)
+        monkeypatch.setattr(methods, "tuning", SMALL)
     seen = collections.defaultdict(list)
 
     def launch(kernel, plan, tile, *buffers):
         seen[kernel.__name__].append((plan, tile))
         return _triton_launch.launch(kernel, plan, tile, *buffers)
 
-    monkeypatch.setattr(_triton_calls, "launch", launch)
+    monkeypatch.setattr(methods, "launch", launch)
     return seen
 
 
@@ -50,7 +50,7 @@ def no_races(monkeypatch):
         return
     from triton.runtime.interpreter import interpreter_builder
 
-    check, run = _triton_interpreter.check_access, _triton_interpreter.run
+    check, run = interpreter.check_access, interpreter.run
     touched = collections.defaultdict(lambda: collections.defaultdict(set))
 
     def record(kind, addresses):
@@ -67,15 +67,15 @@ def no_races(monkeypatch):
             shared = owners.keys() & (own["load"] | own["store"])
             assert all(owners[x] == program for x in shared), "programs race for an address"
 
-    monkeypatch.setattr(_triton_interpreter, "check_access", record)
-    monkeypatch.setattr(_triton_interpreter, "run", run_and_compare)
+    monkeypatch.setattr(interpreter, "check_access", record)
+    monkeypatch.setattr(interpreter, "run", run_and_compare)
 
 
 @pytest.fixture(params=["stored", "pulled", "atomic"])
 def deterministic(request, monkeypatch, launches):
     """Forces one way of summing the grid gradient, for inputs of few points to a cell."""
     if request.param == "pulled":
-        monkeypatch.setattr(_triton_calls, "CACHED_BYTES", 0)
+        monkeypatch.setattr(methods, "CACHED_BYTES", 0)
     yield request.param != "atomic"
     ways = {"stored" if plan.heads else "pulled" for plan, _ in launches["sum_nodes"]}
     assert ways | ({"atomic"} if launches["scatter_atomic"] else set()) == {request.param}
@@ -154,7 +154,7 @@ def test_a_product_summed_over_channels(deterministic, launches):
 
 def test_segments_of_every_length_at_every_alignment(launches):
     # Sums of small integers are exact, so one point lost or counted twice shows.
-    rng, span = np.random.default_rng(4), _triton_calls.tuning.span
+    rng, span = np.random.default_rng(4), methods.tuning.span
     lengths = [*range(3 * span + 2), 33 * span, 33 * span + 1, 0, 1026 * span]
     cells = rng.permutation(np.repeat(np.arange(len(lengths)), lengths)).astype(np.int32)
     values = rng.integers(1, 9, cells.shape).astype(np.float32)
@@ -173,7 +173,7 @@ def test_a_hotspot_in_an_empty_grid(deterministic):
 
 
 def test_the_tiles_of_a_gpu(monkeypatch):
-    monkeypatch.setattr(_triton_calls, "tuning", _triton_calls.GPU)
+    monkeypatch.setattr(methods, "tuning", methods.GPU)
     rng = np.random.default_rng(6)
     points = rng.uniform(0, 1.1, (1, 290)).astype(np.float32)
     f = functools.partial(map_coordinates, order=1, channel_axis=-1)
@@ -182,7 +182,7 @@ def test_the_tiles_of_a_gpu(monkeypatch):
 
 def test_64_bit_offsets_and_keys(deterministic, monkeypatch):
     monkeypatch.setattr(_triton_launch, "INT32_LIMIT", 0)
-    monkeypatch.setattr(_triton_calls, "key_dtype", lambda plan: np.dtype(np.int64))
+    monkeypatch.setattr(methods, "key_dtype", lambda plan: np.dtype(np.int64))
     rng = np.random.default_rng(7)
     f = functools.partial(map_coordinates, order=1, mode="reflect", channel_axis=0)
     args = draw(rng, (2, 5, 6)), draw_points(rng, (5, 6), (40,))
@@ -192,7 +192,7 @@ def test_64_bit_offsets_and_keys(deterministic, monkeypatch):
 @pytest.mark.parametrize("size", [2**16 - 1, 2**16])
 def test_either_side_of_16_bit_keys(size, monkeypatch):
     if _triton_launch.INTERPRETED:
-        monkeypatch.setattr(_triton_calls, "tuning", _triton_calls.INTERPRETER)
+        monkeypatch.setattr(methods, "tuning", methods.INTERPRETER)
     cells = np.array([[size, 0, size - 1, -1, 2**15, size - 1]], np.int32)
     actual = deposit(np.ones(6, np.float32), cells, (size,), 0)
     np.testing.assert_array_equal(actual, np.bincount([0, 2**15, size - 1, size - 1]))
@@ -217,16 +217,16 @@ def test_repeats_are_bit_equal():
 
 @interpreted
 def test_a_node_left_unwritten_is_poison(monkeypatch):
-    whole = _triton_calls._tile
-    monkeypatch.setattr(_triton_calls, "_tile", lambda count, *rest: whole(count - 1, *rest))
+    whole = methods._tile
+    monkeypatch.setattr(methods, "_tile", lambda count, *rest: whole(count - 1, *rest))
     f = jax.jit(lambda x: map_coordinates(x, [x], 1, backend="triton"))
     np.testing.assert_array_equal(f(jnp.arange(3.0)), [0, 1, np.nan])
 
 
 @interpreted
 def test_a_read_past_a_buffer_raises(monkeypatch):
-    whole = _triton_calls._tile
-    monkeypatch.setattr(_triton_calls, "_tile", lambda count, *rest: whole(count + 1, *rest))
+    whole = methods._tile
+    monkeypatch.setattr(methods, "_tile", lambda count, *rest: whole(count + 1, *rest))
     f = jax.jit(lambda x: map_coordinates(x, [x], 1, backend="triton"))
     with pytest.raises(Exception, match="load outside its buffers"):
         jax.block_until_ready(f(jnp.arange(3.0)))

@@ -13,10 +13,11 @@ pytest.importorskip("triton")
 from assembly import kernels, lower, operations
 
 from jaxinterp import map_coordinates, map_product, splat
-from jaxinterp._backends.triton import backend as _triton
+from jaxinterp._backends.protocol import Target
 from jaxinterp._backends.triton import launch as _triton_launch
+from jaxinterp._backends.triton.backend import Triton
 
-_REASON = _triton.unavailable("cuda")
+_REASON = Triton(Target("cuda")).unavailable()
 pytestmark = pytest.mark.skipif(_REASON is not None, reason=str(_REASON))
 
 SORTED = {"write_keys", "mark_bounds", "sum_pieces", "join_tails", "sum_nodes"}

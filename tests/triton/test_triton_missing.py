@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from jaxinterp._backends.triton import backend as _triton
+from jaxinterp._backends.protocol import Target
+from jaxinterp._backends.triton.backend import Triton
 
 _LOWER_FOR_CUDA = """
 import sys, warnings
@@ -46,7 +47,7 @@ def test_without_the_extra_cuda_falls_back_and_says_so_once(missing):
 @pytest.mark.skipif(importlib.util.find_spec("triton") is None, reason="needs triton")
 def test_a_cpu_needs_the_interpreter():
     if os.environ.get("TRITON_INTERPRET") == "1":
-        assert _triton.unavailable("cpu") is None
-        assert "only on a CPU" in _triton.unavailable("cuda")
+        assert Triton(Target("cpu")).unavailable() is None
+        assert "only on a CPU" in Triton(Target("cuda")).unavailable()
     else:
-        assert "TRITON_INTERPRET=1" in _triton.unavailable("cpu")
+        assert "TRITON_INTERPRET=1" in Triton(Target("cpu")).unavailable()

@@ -8,43 +8,54 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxinterp._backends import dispatch as _backends
-from jaxinterp._backends import layout as _layout
-from jaxinterp._backends import reference as _reference
-from jaxinterp._backends import rewrites as _complex
-from jaxinterp._backends.dispatch import Options
+from jaxinterp._backends import rewrites
 from jaxinterp._backends.layout import Layout
-from jaxinterp._backends.native import library as _library
-from jaxinterp._backends.native import tuning as _native_rules
+from jaxinterp._backends.native import library, tuning
+from jaxinterp._backends.protocol import Target, beyond_kernels
 from jaxinterp._core.form import Form
 from jaxinterp._core.labels import STACK, Operand
+from jaxinterp._core.options import BackendName, Options
 from jaxinterp._core.spline_filter import Filter
 from jaxinterp._core.stencil import BOUNDARIES, Extent
-from jaxinterp._primitives import cval as _fill
 
 _KINDS = ("gather", "scatter", "contract")
 
 
-def unavailable(platform: str | None) -> str | None:
-    return _library.problem() if platform == "cpu" else "it runs on CPUs only"
+@dataclasses.dataclass(frozen=True)
+class Native:
+    target: Target
+    name: BackendName = "native"
+    reads_complex = True
+
+    def unavailable(self) -> str | None:
+        return library.problem() if self.target.platform == "cpu" else "it runs on CPUs only"
+
+    def refusal(self, form: Form) -> str | None:
+        return beyond_kernels(form)
+
+    def slower_than_xla(self, form: Form) -> bool:
+        return tuning.leaves_to_xla(form)
+
+    def fuses(self, form: Form) -> bool:
+        return tuning.fuses(form)
+
+    def adds_cval(self, form: Form) -> bool:
+        along_points = form.cval and set(form.cval.axes) & set(form.point_labels)
+        return form.dtype.kind != "c" and not along_points
+
+    def evaluate(self, form: Form, options: Options) -> Array:
+        return _evaluate_complex(form) if form.dtype.kind == "c" else _evaluate_real(form)
+
+    def spline_filter(self, array: Array, axis: int, op: Filter) -> Array:
+        return _spline_filter(array, axis, op)
 
 
-def solve(form: Form, options: Options) -> Array:
-    faster_in_xla = options.backend is None and _native_rules.leaves_to_xla(form)
-    if faster_in_xla or not _backends.kernels_serve(form, options):
-        return _reference.solve(form, options)
-    if len(form.factors) > 1 and not _native_rules.fuses(form):
-        return _layout.unfused(form, lambda part: solve(part, options))
-    if form.cval and (form.dtype.kind == "c" or set(form.cval.axes) & set(form.point_labels)):
-        return _fill.apart(form, lambda plain: solve(plain, options))
-    if form.dtype.kind == "c":
-        return _solve_complex(form)
-
+def _evaluate_real(form: Form) -> Array:
     # The kernels copy integers of a float's size. Narrower ones fit a float32 exactly.
     dtype = form.dtype if form.dtype.itemsize >= 4 else np.dtype(np.float32)
     for factor in form.factors:
         grid = factor.grid
-        if grid.known is not None and not _native_rules.reads_as_stored(form, factor):
+        if grid.known is not None and not tuning.reads_as_stored(form, factor):
             form = form.replace(grid, Operand(grid.axes, grid.array.astype(dtype)))
     if form.cval:
         form = form.replace(form.cval, Operand(form.cval.axes, form.cval.array.astype(dtype)))
@@ -54,9 +65,9 @@ def solve(form: Form, options: Options) -> Array:
     return result.astype(form.dtype)
 
 
-def _solve_complex(form: Form) -> Array:
+def _evaluate_complex(form: Form) -> Array:
     """The kernels read and write complex arrays in place, as pairs of floats."""
-    layout = Layout.of(_complex.as_real(form, _Pairs))
+    layout = Layout.of(rewrites.as_real(form, _Pairs))
     arrays = [x.array if isinstance(x, _Pairs) else x for x in layout.form.arrays]
     return _call(form.kind, arrays, form.result_shape, form.signature.dtype, *_plan(layout))
 
@@ -82,12 +93,12 @@ def _plan(layout: Layout) -> tuple[list[int], list[float]]:
     for nest in nests:
         plan += [len(nest), *(loop.size for loop in nest)]
     plan += [*operand(form.values), len(form.factors)]
-    for factor in (form.subject, *form.cofactors):
-        rule, extents, terms = factor.stencil.rule, factor.stencil.extents, factor.stencil.terms
-        plan += [len(extents), rule.taps, factor.direction is not None, len(terms)]
+    for factor in (form.primary, *form.cofactors):
+        basis, extents, terms = factor.stencil.basis, factor.stencil.extents, factor.stencil.terms
+        plan += [len(extents), basis.taps, factor.direction is not None, len(terms)]
         plan += [derivative for term in terms for derivative in term]
         for derivative in range(max(map(max, terms)) + 1):
-            constants += rule.table(derivative).ravel().tolist()
+            constants += basis.table(derivative).ravel().tolist()
         constants.append(np.nan if form.dtype.kind == "f" else 0)
         axes = zip(extents, layout.spatial_strides(factor), layout.components(factor), strict=True)
         for extent, stride, component in axes:
@@ -99,7 +110,7 @@ def _plan(layout: Layout) -> tuple[list[int], list[float]]:
     return plan, constants
 
 
-def spline_filter(array: Array, axis: int, op: Filter) -> Array:
+def _spline_filter(array: Array, axis: int, op: Filter) -> Array:
     plan = [
         math.prod(array.shape[:axis]),
         math.prod(array.shape[axis + 1 :]),
@@ -123,5 +134,5 @@ def _call(
     plan: Sequence[int],
     constants: Sequence[float],
 ) -> Array:
-    call = jax.ffi.ffi_call(_library.target(kind), jax.ShapeDtypeStruct(shape, dtype))
+    call = jax.ffi.ffi_call(library.target(kind), jax.ShapeDtypeStruct(shape, dtype))
     return call(*arrays, plan=np.array(plan, np.int64), constants=np.array(constants, np.float64))

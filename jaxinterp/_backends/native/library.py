@@ -5,11 +5,10 @@ import functools
 import itertools
 import os
 import re
+import sys
 from pathlib import Path
 
 import jax
-
-import jaxinterp
 
 _FILE = "libjaxinterp_cpu.so"
 _HANDLERS = {"gather": "form", "scatter": "form", "contract": "form", "spline_filter": "filter"}
@@ -60,7 +59,7 @@ def _loaded() -> ctypes.CDLL:
 
 @functools.cache
 def _load() -> ctypes.CDLL | str:
-    paths = (Path(folder, _FILE) for folder in jaxinterp.__path__)
+    paths = (Path(folder, _FILE) for folder in sys.modules["jaxinterp"].__path__)
     path = next((path for path in paths if path.exists()), None)
     if path is None:
         return f"{_FILE} was not built. Install GCC or Clang, then reinstall jaxinterp"

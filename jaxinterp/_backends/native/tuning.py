@@ -2,7 +2,7 @@
 
 import math
 
-from jaxinterp._backends import layout as _layout
+from jaxinterp._backends.layout import fusable
 from jaxinterp._core.form import Factor, Form
 
 # With more cells than this for each tap, copying a grid costs more than reading taps one by one.
@@ -27,10 +27,10 @@ def leaves_to_xla(form: Form) -> bool:
 
     That wins where there is next to no arithmetic, unless a periodic boundary needs a remainder.
     """
-    factor, stencil = form.subject, form.subject.stencil
+    factor, stencil = form.primary, form.primary.stencil
     plain = form.kind == "gather" and not form.cofactors and factor.direction is None
-    taps = stencil.rule.taps ** len(stencil.extents)
-    if not plain or stencil.rule.taps > 2 or taps > _MAX_XLA_TAPS:
+    taps = stencil.basis.taps ** len(stencil.extents)
+    if not plain or stencil.basis.taps > 2 or taps > _MAX_XLA_TAPS:
         return False
     if math.prod(form.result_shape) < _MIN_XLA_VALUES:
         return False
@@ -57,7 +57,7 @@ def fuses(form: Form) -> bool:
     """Whether a product is one kernel, and not a kernel for each factor."""
     return (
         _channels(form) >= _MIN_PRODUCT_CHANNELS
-        and _layout.fusable(form)
+        and fusable(form)
         and all(
             _cells_per_tap(form, factor) <= _SPARSE
             and math.prod(factor.stencil.shape) < _MAX_PRODUCT_CELLS
@@ -72,5 +72,5 @@ def _channels(form: Form) -> int:
 
 def _cells_per_tap(form: Form, factor: Factor) -> float:
     points = math.prod(form.sizes[x] for x in form.point_labels if x not in factor.grid.axes)
-    taps = points * factor.stencil.rule.taps ** len(factor.stencil.extents)
+    taps = points * factor.stencil.basis.taps ** len(factor.stencil.extents)
     return math.prod(factor.stencil.shape) / taps

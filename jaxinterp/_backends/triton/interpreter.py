@@ -13,7 +13,8 @@ from typing import Any
 import jax
 import numpy as np
 from jax import Array
-from jax.experimental.buffer_callback import buffer_callback
+
+from jaxinterp._compat import buffer_callback
 
 # All ones: NaN in every floating-point type, and -1 in the signed integers.
 _POISON = 0xFF

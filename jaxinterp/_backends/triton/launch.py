@@ -11,7 +11,7 @@ import triton
 import triton.language as tl
 from jax import Array
 
-from jaxinterp._backends.triton import interpreter as _triton_interpreter
+from jaxinterp._backends.triton import interpreter
 from jaxinterp._backends.triton.plan import Plan, Tile
 from jaxinterp._gpu.entry import entry
 
@@ -47,7 +47,7 @@ def launch(
     }
     out_shape = jax.ShapeDtypeStruct(out.shape, out.dtype)
     if INTERPRETED:
-        return _triton_interpreter.call(
+        return interpreter.call(
             entry[(tile.programs,)], inputs, out_shape, bool(updated), constants
         )
 

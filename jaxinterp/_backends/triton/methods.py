@@ -8,8 +8,7 @@ import numpy as np
 from jax import Array, ShapeDtypeStruct, lax
 from triton import cdiv, next_power_of_2
 
-from jaxinterp._backends.triton import launch as _triton_launch
-from jaxinterp._backends.triton.launch import index_dtype, launch
+from jaxinterp._backends.triton.launch import INTERPRETED, index_dtype, launch
 from jaxinterp._backends.triton.plan import Plan, Tile
 from jaxinterp._gpu import atomic, gather, segments
 
@@ -27,7 +26,7 @@ class Tuning:
 GPU = Tuning(width=16, numbers_per_warp=128, lanes_per_warp=32, span=128)
 # The interpreter's time goes into each operation, hardly into each element.
 INTERPRETER = Tuning(width=64, numbers_per_warp=2**16, lanes_per_warp=2**16, span=3)
-tuning = INTERPRETER if _triton_launch.INTERPRETED else GPU
+tuning = INTERPRETER if INTERPRETED else GPU
 
 # Blocks of channels that reuse one stencil in a gather. More would leave few points few programs.
 _SWEEP = 4
@@ -64,7 +63,7 @@ def scatter_sorted(plan: Plan, operands: list[Array], out: ShapeDtypeStruct) -> 
     # A piece's loop runs as long as the longest in its tile, so such tiles are a single warp.
     tails = cdiv(plan.rows, plan.span)
     slots, numbers = plan.heads + tails, plan.window * plan.channels
-    tile = _tile(slots * plan.taps**plan.subject.rolled, plan.channels, warps=1)
+    tile = _tile(slots * plan.taps**plan.primary.rolled, plan.channels, warps=1)
     shape = ShapeDtypeStruct((slots, numbers), plan.dtype)
     partials = launch(segments.sum_pieces, plan, tile, operands, [keys, order, bounds], shape)
 

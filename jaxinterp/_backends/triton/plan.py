@@ -79,7 +79,7 @@ class Tile:
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    subject: Lookup
+    primary: Lookup
     cofactors: tuple[Lookup, ...]
     values: View
     result: View  # a grid's rows are its nodes, counted through the batch
@@ -87,10 +87,10 @@ class Plan:
     summed: bool
     rows: int
     points: int  # rows per batch entry
-    cells: int  # as many as the subject has nodes, over the whole batch
+    cells: int  # as many as the primary has nodes, over the whole batch
     channels: int
     taps: int  # along one axis
-    window: int  # the subject's taps over all axes
+    window: int  # the primary's taps over all axes
     dtype: np.dtype
     weight_dtype: np.dtype
     far: int = FAR
@@ -130,7 +130,7 @@ def describe(layout: Layout) -> tuple[Plan, list[Array]]:
             math.prod(stencil.shape[d + 1 :]),
             view(*layout.components(factor)[d]),
             derivatives,
-            tuple(_polynomials(stencil.rule.table(n), n) for n in derivatives),
+            tuple(_polynomials(stencil.basis.table(n), n) for n in derivatives),
         )
 
     def lookup(factor: Factor) -> Lookup:
@@ -139,17 +139,17 @@ def describe(layout: Layout) -> tuple[Plan, list[Array]]:
             stride = layout.strides[x][STACK]
             direction = tuple(view(x, k * stride) for k in range(len(stencil.terms)))
         rank = len(stencil.extents)
-        rolled = sum(stencil.rule.taps ** (n + 1) > _MAX_UNROLLED_TAPS for n in range(rank))
+        rolled = sum(stencil.basis.taps ** (n + 1) > _MAX_UNROLLED_TAPS for n in range(rank))
         axes = tuple(axis(factor, d) for d in range(rank))
         return Lookup(view(factor.grid), rank, axes, direction, rolled)
 
-    stencil, result = form.subject.stencil, view(form.unknown)
+    stencil, result = form.primary.stencil, view(form.unknown)
     if form.kind == "scatter":
-        spatial = zip(stencil.shape, layout.spatial_strides(form.subject), strict=True)
+        spatial = zip(stencil.shape, layout.spatial_strides(form.primary), strict=True)
         nodes = _digits([*steps(layout.batch, form.unknown), *spatial])
         result = dataclasses.replace(result, rows=nodes)
     plan = Plan(
-        subject=lookup(form.subject),
+        primary=lookup(form.primary),
         cofactors=tuple(map(lookup, form.cofactors)),
         values=view(form.values),
         result=result,
@@ -159,8 +159,8 @@ def describe(layout: Layout) -> tuple[Plan, list[Array]]:
         points=count(layout.points),
         cells=count(layout.batch) * math.prod(stencil.shape),
         channels=count(layout.channels),
-        taps=stencil.rule.taps,
-        window=stencil.rule.taps ** len(stencil.extents),
+        taps=stencil.basis.taps,
+        window=stencil.basis.taps ** len(stencil.extents),
         dtype=form.dtype,
         weight_dtype=form.dtype if form.dtype.kind == "f" else np.dtype(np.float32),
     )
