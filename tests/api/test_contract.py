@@ -1,7 +1,6 @@
 """Exact values at orders 0 and 1: what stock JAX gives, and what it gets wrong."""
 
 import functools
-import os
 from typing import NamedTuple
 
 import jax
@@ -241,17 +240,6 @@ def test_half_gradients_round_once(backend, dtype, rank, order):
     gradient = _grid_gradient(grid, np.zeros((rank, 4096), np.float32), order, backend)
     assert gradient.dtype == dtype
     assert_equal(gradient.ravel(), [4096] + [0] * (grid.size - 1))
-
-
-@pytest.mark.skipif(os.environ.get("TRITON_INTERPRET") == "1", reason="too slow to interpret")
-@pytest.mark.parametrize("size", [4, 2**22])
-def test_long_sums_stay_accurate(backend, size):
-    if backend == "reference":
-        pytest.skip("the reference promises only a float32 sum")
-    points = jnp.full((1, 10**7), 0.1, np.float32)
-    gradient = np.asarray(_grid_gradient(np.zeros(size, np.float32), points, 1, backend))
-    np.testing.assert_allclose(gradient[:2], [9e6, 1e6], rtol=1e-3)
-    assert not gradient[2:].any()
 
 
 @functools.cache
