@@ -2,21 +2,19 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.scipy import ndimage
 
 import jaxinterp
 from benchmarks import inputs, peers
-from benchmarks.contest import OURS, STOCK, Contender, Contest, jitted
+from benchmarks.contest import OURS, STOCK, Contest, Entry, jitted, library_of
 from benchmarks.inputs import Shape
+from benchmarks.lookup import PADDING_MODES, PASSES, Lookup, mapped, with_gradients
 
-PASSES = ("forward", "grid", "both")  # a pass's position is its number of gradients
+# Speed-ups over the best peer in each pass: for every case, and as a geometric mean of a suite.
+GOALS = (1.2, 2, 1.5)
+MEAN_GOALS = (2, 5, 4)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,12 +25,17 @@ class Case:
     points: Shape
     pattern: str
     mode: str
+    photograph: bool = False  # cut into as many pieces as the batch has, in place of noise
 
-    def draw(self, scale: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Grids, coordinates and a cotangent, with `scale` times the points."""
+    def __str__(self) -> str:
+        grid, points = inputs.spelled(self.grid), inputs.spelled(self.points)
+        return f"{self.batch}x{self.channels} {grid} at {points} {self.pattern}"
+
+    def draw(self, scale: int) -> Lookup:
+        """Its arrays, with `scale` times the points."""
         random = np.random.default_rng(0)
         points = (scale * self.points[0], *self.points[1:])
-        if self.channels == 3:  # a photograph, cut into as many pieces as the batch has
+        if self.photograph:
             side = round(self.batch**0.5)
             whole = inputs.photograph(tuple(side * n for n in self.grid))
             pieces = whole.reshape(3, side, self.grid[0], side, self.grid[1])
@@ -43,86 +46,48 @@ class Case:
             inputs.coordinates(random, self.pattern, self.grid, points) for _ in range(self.batch)
         ]
         cotangent = inputs.noise(random, (self.batch, self.channels, *points))
-        return grids, np.stack(coordinates), cotangent
+        return Lookup(grids, np.stack(coordinates), cotangent, self.mode)
 
 
 CASES = {
-    "warp2d": Case(1, 3, (1024, 1024), (1024, 1024), "warp", "constant"),
+    "warp2d": Case(1, 3, (1024, 1024), (1024, 1024), "warp", "constant", photograph=True),
     "warp3d": Case(1, 1, (160, 192, 224), (160, 192, 224), "warp", "constant"),
     "scatter2d": Case(1, 1, (2048, 2048), (2048, 2048), "random", "constant"),
     "planes": Case(3, 48, (128, 128), (1024, 443), "rays", "nearest"),
     "planes_big": Case(3, 32, (512, 512), (512, 512), "random", "nearest"),
     "lines": Case(3, 48, (128,), (1024, 443), "rays", "nearest"),
     "voxels": Case(1, 12, (128, 128, 128), (4096, 256), "rays", "nearest"),
-    "augment": Case(256, 3, (32, 32), (32, 32), "warp", "constant"),
+    "augment": Case(256, 3, (32, 32), (32, 32), "warp", "constant", photograph=True),
     "hotspot": Case(1, 16, (256, 256), (1024, 1024), "hotspot", "constant"),
 }
-TINY = Case(1, 1, (64, 64), (32, 32), "random", "constant")
+# This one measures the overhead of a call, so it races stock JAX alone and is in no mean.
+TINY_NAME, TINY = "tiny", Case(1, 1, (64, 64), (32, 32), "random", "constant")
 
 
-def with_gradients(f: Callable[..., Array], gradients: int) -> Callable[..., Any]:
-    """From `(*arguments, cotangent)` to the values and the first arguments' gradients."""
-
-    def run(*arguments: Any) -> Any:
-        *primals, cotangent = arguments
-        if not gradients:
-            return f(*primals)
-        values, pull_back = jax.vjp(lambda *x: f(*x, *primals[gradients:]), *primals[:gradients])
-        return values, pull_back(cotangent.reshape(values.shape))
-
-    return run
-
-
-def mapped(sample: Callable[..., Array], mode: str) -> Callable[[Array, Array], Array]:
-    """A sampler over a batch and its channels, as users of stock JAX write it."""
-    return jax.vmap(jax.vmap(functools.partial(sample, order=1, mode=mode), (0, None)))
-
-
-def _torch(case: Case, arrays: Any, gradients: int, **options: Any) -> dict[str, Contender]:
-    layouts = {"torch": False} | ({"torch, channels last": True} if case.channels > 1 else {})
-    return {
-        name: peers.pytorch(*arrays, case.mode, gradients, channels_last=last, **options)
-        for name, last in layouts.items()
-    }
+def ours(lookup: Lookup, gradients: int) -> dict[str, Entry]:
+    build = functools.partial(mapped, jaxinterp.map_coordinates)
+    return peers.in_each_layout(OURS, build, lookup, gradients)
 
 
 def map_coordinates(name: str, case: Case, scale: int) -> Iterator[Contest]:
-    arrays = grids, coordinates, cotangent = case.draw(scale)
-    on_device = [jnp.asarray(x) for x in arrays]
-    on_cpu = jax.default_backend() == "cpu"
-    samplers = {OURS: jaxinterp.map_coordinates, STOCK: ndimage.map_coordinates}
+    lookup = case.draw(scale)
     for gradients, variant in enumerate(PASSES):
-        contenders = {
-            who: jitted(with_gradients(mapped(sample, case.mode), gradients), *on_device)
-            for who, sample in samplers.items()
-        }
-        if case is not TINY:
-            contenders |= _torch(case, arrays, gradients)
-            if on_cpu and not gradients and case.channels <= 4 and len(case.grid) == 2:
-                contenders["opencv"] = peers.opencv(grids, coordinates, case.mode)
-        if not on_cpu and gradients == 1:
-            contenders["segment_sum"] = jitted(
-                lambda g, c, v: (
-                    mapped(ndimage.map_coordinates, case.mode)(g, c),
-                    peers.segment_sum_gradient(g.shape, c, v, case.mode),
-                ),
-                *on_device,
-            )
-        # Each input read once and each result written once.
-        moved = [sum(x.nbytes for x in arrays), grids.nbytes + cotangent.nbytes, coordinates.nbytes]
-        floor = sum(moved[: gradients + 1])
-        goal = 2 if gradients and case is not TINY else 1
-        yield Contest(name, variant, contenders, goal, floor_bytes=floor)
+        others, goal = peers.entries(lookup, gradients), GOALS[gradients]
+        if case is TINY:
+            others, goal = {who: x for who, x in others.items() if library_of(who) == STOCK}, 1
+        entries = ours(lookup, gradients) | others
+        yield Contest(name, variant, entries, goal, floor_bytes=lookup.floor_bytes(gradients))
 
 
 def grid_sample(name: str, case: Case, scale: int, kernel: str) -> Iterator[Contest]:
-    arrays = grids, coordinates, cotangent = case.draw(scale)
-    on_device = [jnp.asarray(x) for x in (grids, peers.normalised(grids, coordinates), cotangent)]
-    padding = peers.PADDING_MODES[case.mode]
+    lookup = case.draw(scale)
+    arguments = lookup.grids, lookup.normalised(), lookup.cotangent
+    padding = PADDING_MODES[case.mode]
     sample = functools.partial(
         jaxinterp.grid_sample, mode=kernel, padding_mode=padding, align_corners=True
     )
+    torch = peers.imported("pytorch", kernel=kernel, in_pixels=False)
     for gradients, variant in enumerate(PASSES):
-        contenders = {OURS: jitted(with_gradients(sample, gradients), *on_device)}
-        contenders |= _torch(case, arrays, gradients, kernel=kernel, in_pixels=False)
-        yield Contest(name, variant, contenders)
+        entries = {OURS: jitted(with_gradients(sample, gradients), *arguments)}
+        entries |= peers.in_each_layout("torch", torch, lookup, gradients)
+        yield Contest(name, variant, entries)

@@ -6,6 +6,10 @@ from skimage import data, transform
 Shape = tuple[int, ...]
 
 
+def spelled(shape: Shape) -> str:
+    return "x".join(map(str, shape))
+
+
 def noise(random: np.random.Generator, shape: Shape) -> np.ndarray:
     return random.standard_normal(shape, np.float32)
 
@@ -42,7 +46,12 @@ def hotspot(random: np.random.Generator, grid: Shape, points: Shape) -> np.ndarr
     return 0.5 + 0.002 * noise(random, (len(grid), *points))
 
 
-PATTERNS = {"warp": warp, "rays": rays, "random": uniform, "hotspot": hotspot}
+def colours(random: np.random.Generator, grid: Shape, points: Shape) -> np.ndarray:
+    """The pixels of a photograph, as points in a colour lookup table."""
+    return photograph(points)
+
+
+PATTERNS = {"warp": warp, "rays": rays, "random": uniform, "hotspot": hotspot, "colours": colours}
 
 
 def coordinates(

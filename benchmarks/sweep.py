@@ -15,8 +15,8 @@ from jax.scipy import ndimage
 
 import jaxinterp
 from benchmarks import inputs
-from benchmarks.contest import OURS, STOCK, Contender, Contest, jitted
-from benchmarks.inputs import Shape
+from benchmarks.contest import OURS, STOCK, Contest, eager, jitted
+from benchmarks.inputs import Shape, spelled
 
 # Bounds on one problem, so that a draw of 200 takes minutes.
 _MAX_VALUES = 2 * 10**7
@@ -43,13 +43,10 @@ class Problem:
     jit: bool
 
     def __str__(self) -> str:
-        def times(shape: Shape) -> str:
-            return "x".join(map(str, shape))
-
         layout = "last" if self.channel_axis else "first"
         return (
-            f"{self.function} {self.batch}x{self.channels}({layout}) {times(self.grid)} at "
-            f"{times(self.points)} {self.pattern} {self.mode}{f'={self.cval}' * bool(self.cval)} "
+            f"{self.function} {self.batch}x{self.channels}({layout}) {spelled(self.grid)} at "
+            f"{spelled(self.points)} {self.pattern} {self.mode}{f'={self.cval}' * bool(self.cval)} "
             f"order {self.order} {self.dtype}"
         )
 
@@ -90,7 +87,7 @@ def draw(random: np.random.Generator) -> Problem:
         0 if function == "grid_sample" else one_of(0, -1),
         grid,
         points,
-        one_of(*inputs.PATTERNS),
+        one_of("warp", "rays", "random", "hotspot"),
         mode,
         weighted({0: 1, 1: 4}),
         one_of(0, 0, 1) if filled else 0,
@@ -189,19 +186,17 @@ def contests(seed: int, index: int) -> Iterator[Contest]:
         points = jnp.asarray(points, "float64" if p.dtype == "float64" else "float32")
         given, wanted = (p.points, p.grid) if p.function == "splat" else (p.grid, p.points)
         arguments = data(given), points, data(wanted)
-        contenders = {}
-        for who, f in _functions(p).items():
-            f = _differentiated(f, p.derivative)
-            contenders[who] = (
-                jitted(f, *arguments) if p.jit else Contender(functools.partial(f, *arguments))
-            )
+        functions = {who: _differentiated(f, p.derivative) for who, f in _functions(p).items()}
+        enter = jitted if p.jit else eager
+        entries = {who: enter(f, *arguments) for who, f in functions.items()}
         tolerance = 2e-3
         if "16" in p.dtype:
             # Stock sums half types in their own precision, so its answer comes from float32.
-            wide = [x.astype(jnp.float32) for x in arguments]
-            contenders[STOCK].convert = lambda _: jax.tree.map(
-                lambda x, like: x.astype(like.dtype), f(*wide), jax.eval_shape(f, *arguments)
-            )
+            def from_float32(result: Any) -> Any:
+                wide = functions[STOCK](*(x.astype(jnp.float32) for x in arguments))
+                return jax.tree.map(lambda x, like: x.astype(like.dtype), wide, result)
+
+            entries[STOCK] = enter(functions[STOCK], *arguments, convert=from_float32)
             tolerance = 2e-2
         variant = f"{p.derivative}, {'jit' if p.jit else 'eager'}"
-        yield Contest(f"{index}: {p}", variant, contenders, 1, tolerance)
+        yield Contest(f"{index}: {p}", variant, entries, 1, tolerance)

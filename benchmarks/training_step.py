@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from benchmarks import report
+from benchmarks import heap, report
 from examples.radiance import field as fields
 from examples.radiance import generated, samplers, training
-from jaxinterp._backends.native import library as _library
+from jaxinterp._backends.native import library
 from jaxinterp._diagnostics.timing import take_turns
 
 # `stock` is the fastest form in stock JAX. The first is the usual one, which `dropin` replaces.
@@ -41,10 +41,10 @@ class Trainer:
 
     def measure(self) -> tuple[float, int]:
         """The loss of one step, and its temporary bytes: XLA's plus the kernels' scratch."""
-        _library.take_peak_scratch()
+        library.take_peak_scratch()
         _, error = jax.block_until_ready(self())
         analysis: Any = self._step.memory_analysis()
-        return float(error), analysis.temp_size_in_bytes + _library.take_peak_scratch()
+        return float(error), analysis.temp_size_in_bytes + library.take_peak_scratch()
 
 
 def main() -> None:
@@ -53,6 +53,7 @@ def main() -> None:
     parser.add_argument("--rays", type=int, default=4096)
     parser.add_argument("--turns", type=int, default=7)
     options = parser.parse_args()
+    heap.restart_warm()
 
     # A trained field, since which samples get shaded decides the pattern of memory accesses.
     views = generated.generate(size=64, train_views=20, test_views=1).train

@@ -13,30 +13,25 @@ from jax.scipy import ndimage
 
 import jaxinterp
 from benchmarks import inputs
-from benchmarks.cases import with_gradients
-from benchmarks.contest import OURS, STOCK, Contender, Contest, jitted
+from benchmarks.contest import OURS, STOCK, Contest, Entry, eager, jitted
+from benchmarks.lookup import SAMPLERS, Sampler, over_channels, swapped, with_gradients
 
-Sampler = Callable[..., Array]
-SAMPLERS = {OURS: jaxinterp.map_coordinates, STOCK: ndimage.map_coordinates}
-
-
-def _both(job: Callable[[Sampler], Callable[..., Any]], *arguments: Any) -> dict[str, Contender]:
-    arguments = jax.tree.map(jnp.asarray, arguments)
-    return {who: jitted(job(sample), *arguments) for who, sample in SAMPLERS.items()}
+_MIB = 2**20
+# TensoRF trains on 4,096 rays, for which stock JAX needs 7 GiB and spends most of its time in page
+# faults even on a warm heap. This is a quarter of them, and the memory goals are a quarter too.
+_RAYS = 1024
 
 
 def peak(random: np.random.Generator) -> Iterator[Contest]:
     x = jnp.asarray(inputs.noise(random, (128, 128)))
 
-    def job(sample: Sampler) -> Callable[[Array], Array]:
-        return lambda x: jnp.max(sample(x, jnp.indices((256, 256)), order=1))
+    def job(sample: Sampler, x: Array) -> Array:
+        return jnp.max(sample(x, jnp.indices((256, 256)), order=1))
 
-    for variant, transform, goal in [("", lambda f: f, 1), (" grad", jax.value_and_grad, 2)]:
-        eager = {
-            who: Contender(functools.partial(transform(job(f)), x)) for who, f in SAMPLERS.items()
-        }
-        yield Contest("peak", "eager" + variant, eager, 1)
-        yield Contest("peak", "jit" + variant, _both(lambda f, t=transform: t(job(f)), x), goal)
+    for variant, f, goal in [("", job, 1), (" grad", jax.value_and_grad(job, 1), 2)]:
+        entries = {who: eager(f, sample, x) for who, sample in SAMPLERS.items()}
+        yield Contest("peak", "eager" + variant, entries, 1)
+        yield Contest("peak", "jit" + variant, swapped(f, x), goal)
 
 
 def _features(sample: Sampler, nesting: str, summed: bool) -> Callable[..., Array]:
@@ -48,7 +43,7 @@ def _features(sample: Sampler, nesting: str, summed: bool) -> Callable[..., Arra
             return sample(
                 [line, plane], coordinates, 1, "nearest", channel_axis=0, sum_channels=summed
             )
-        lookup = jax.vmap(functools.partial(sample, order=1, mode="nearest"), (0, None))
+        lookup = over_channels(sample, "nearest")
         product = lookup(line, points[:1]) * lookup(plane, points[1:])
         return product.sum(0) if summed else product
 
@@ -64,55 +59,53 @@ def _features(sample: Sampler, nesting: str, summed: bool) -> Callable[..., Arra
 
 
 def _tensorf(
-    random: np.random.Generator, name: str, variants: list[tuple[Sampler, str, float | None]]
+    random: np.random.Generator, name: str, variants: list[tuple[Sampler, str, dict[str, Any]]]
 ) -> Iterator[Contest]:
+    """Each variant is a sampler, a nesting of `vmap`s and its goals."""
     # A mean of 1 keeps the features' mean, which scales the gradient, well conditioned.
     grids = [1 + inputs.noise(random, shape) for shape in [(3, 48, 128), (3, 48, 128, 128)]]
-    points = inputs.coordinates(random, "rays", (128, 128, 128), (4096, 443))
+    points = inputs.coordinates(random, "rays", (128, 128, 128), (_RAYS, 443))
     arguments = [jnp.asarray(x) for x in (*grids, points)]
 
-    def contender(sample: Sampler, nesting: str) -> Contender:
+    def entry(sample: Sampler, nesting: str) -> Entry:
         features = _features(sample, nesting, summed=name == "density")
         return jitted(jax.grad(lambda *x: jnp.mean(features(*x)) ** 2, (0, 1)), *arguments)
 
-    for sample, nesting, goal in variants:
-        contenders = {
-            OURS: contender(sample, nesting),
-            STOCK: contender(ndimage.map_coordinates, nesting),
-        }
+    for sample, nesting, goals in variants:
+        entries = {OURS: entry(sample, nesting), STOCK: entry(ndimage.map_coordinates, nesting)}
         variant = "fused" if sample is jaxinterp.map_product else nesting
-        yield Contest(name, variant, contenders, goal)
+        yield Contest(name, variant, entries, **goals)
 
 
 def tensorf(random: np.random.Generator) -> Iterator[Contest]:
+    goals = {"goal": 10, "goal_bytes": 550 * _MIB}
     nestings = ("drop-in", "rays inside", "rays outside")
-    variants = [(jaxinterp.map_coordinates, nesting, 10.0) for nesting in nestings]
-    return _tensorf(random, "tensorf", [*variants, (jaxinterp.map_product, "", 15)])
+    variants = [(jaxinterp.map_coordinates, nesting, goals) for nesting in nestings]
+    return _tensorf(random, "tensorf", [*variants, (jaxinterp.map_product, "", {"goal": 15})])
 
 
 def density(random: np.random.Generator) -> Iterator[Contest]:
-    variants = [(jaxinterp.map_coordinates, "drop-in", None), (jaxinterp.map_product, "", 30.0)]
+    goals = {"goal": 30, "goal_bytes": 75 * _MIB}
+    variants = [(jaxinterp.map_coordinates, "drop-in", {}), (jaxinterp.map_product, "", goals)]
     return _tensorf(random, "density", variants)
 
 
 def shared_volume(random: np.random.Generator) -> Iterator[Contest]:
-    def job(sample: Sampler) -> Callable[..., Any]:
-        over_channels = jax.vmap(functools.partial(sample, order=1), (0, None))
-        nest = jax.vmap(jax.vmap(over_channels, (None, 1)), (None, 1))
-        return jax.grad(lambda grid, points: jnp.sum(nest(grid, points) ** 2), (0, 1))
+    def loss(sample: Sampler, grid: Array, points: Array) -> Array:
+        nest = jax.vmap(jax.vmap(over_channels(sample), (None, 1)), (None, 1))
+        return jnp.sum(nest(grid, points) ** 2)
 
     points = inputs.coordinates(random, "rays", (96, 96, 96), (354, 71, 75))
-    yield Contest(
-        "shared_volume", "both", _both(job, inputs.noise(random, (8, 96, 96, 96)), points)
-    )
+    entries = swapped(jax.grad(loss, (1, 2)), inputs.noise(random, (8, 96, 96, 96)), points)
+    yield Contest("shared_volume", "both", entries, goal_bytes=173 * _MIB)
 
 
 def image_as_volume(random: np.random.Generator) -> Iterator[Contest]:
     image = np.moveaxis(inputs.photograph((512, 512)), 0, -1)
     y, x = inputs.coordinates(random, "warp", (512, 512), (512, 512))[..., None]
     points = np.stack(np.broadcast_arrays(y, x, np.arange(3, dtype=np.float32)))
-    contenders = _both(lambda sample: functools.partial(sample, order=1), image, points)
-    yield Contest("image_as_volume", "forward", contenders, 2)
+    entries = swapped(lambda sample, *x: sample(*x, order=1), image, points)
+    yield Contest("image_as_volume", "forward", entries, 2)
 
 
 def resize(random: np.random.Generator) -> Iterator[Contest]:
@@ -121,23 +114,21 @@ def resize(random: np.random.Generator) -> Iterator[Contest]:
     arguments = inputs.photograph((512, 512)), points, inputs.noise(random, (3, 2048, 2048))
     for gradients, (variant, goal) in enumerate([("forward", 1), ("grid", 4)]):
 
-        def job(sample: Sampler, gradients: int = gradients) -> Callable[..., Any]:
-            return with_gradients(
-                jax.vmap(functools.partial(sample, order=1), (0, None)), gradients
-            )
+        def job(sample: Sampler, *arguments: Any, gradients: int = gradients) -> Any:
+            return with_gradients(over_channels(sample), gradients)(*arguments)
 
-        yield Contest("resize", variant, _both(job, *arguments), goal)
+        yield Contest("resize", variant, swapped(job, *arguments), goal)
 
 
 def groups(random: np.random.Generator) -> Iterator[Contest]:
     count = 20_800
     values = jnp.asarray(inputs.noise(random, (10**6, 21)))
     ids = jnp.asarray(random.integers(count, size=10**6, dtype=np.int32))
-    contenders = {
+    entries = {
         OURS: jitted(lambda v, i: jaxinterp.splat(v, [i], count, 0, channel_axis=-1), values, ids),
         "segment_sum": jitted(lambda v, i: jax.ops.segment_sum(v, i, count), values, ids),
     }
-    yield Contest("groups", "splat", contenders, 1.5)
+    yield Contest("groups", "splat", entries, 1.5)
 
 
 def cubic(random: np.random.Generator) -> Iterator[Contest]:
@@ -145,13 +136,13 @@ def cubic(random: np.random.Generator) -> Iterator[Contest]:
         points = inputs.coordinates(random, "warp", grid.shape, grid.shape)
         options = {"order": 3, "mode": "mirror"}
         ours = functools.partial(jaxinterp.map_coordinates, **options)
-        contenders = {
+        entries = {
             OURS: jitted(ours, jnp.asarray(grid), jnp.asarray(points)),
-            "scipy": Contender(
-                functools.partial(scipy.ndimage.map_coordinates, grid, points, **options)
+            "scipy": eager(
+                functools.partial(scipy.ndimage.map_coordinates, **options), grid, points
             ),
         }
-        yield Contest("cubic", f"{grid.ndim}-D", contenders, 12)
+        yield Contest("cubic", f"{grid.ndim}-D", entries, 12)
 
 
 WORKLOADS = {
