@@ -4,6 +4,7 @@ A contender's name is a library's, such as "stock", with a suffix if its channel
 """
 
 import dataclasses
+import functools
 import resource
 import time
 from collections.abc import Callable, Collection
@@ -23,6 +24,8 @@ LAYOUTS = ("", CHANNELS_LAST)
 _HOPELESS = 3
 # In a call this long, cold caches and a library's first-call setup no longer show.
 _LONG_SECONDS = 0.2
+# One call shorter than this is too noisy to judge a peer by, and its turns cost little.
+_SHORT_SECONDS = 0.02
 # A call that spends more of its processor time than this in the kernel is faulting pages in.
 _MAX_SYSTEM_SHARE = 0.1
 # Results larger than this are compared at `_SAMPLES` random places, which give the same means.
@@ -152,15 +155,22 @@ def run(contest: Contest, seconds: float, peers: Collection[str]) -> Result:
 
     times = {name: call.seconds for name, call in calls.items()}
     best = min((times[name] for name in times if library_of(name) != OURS), default=0)
+
+    def watched(name: str) -> Any:
+        result, calls[name] = _call(contenders[name])
+        return result
+
+    # Watching for page faults takes microseconds, which only a long call can spare.
     racing = {
-        name: contender.run
+        name: functools.partial(watched, name) if times[name] > _LONG_SECONDS else contender.run
         for name, contender in contenders.items()
-        if library_of(name) == OURS or times[name] < max(_HOPELESS * best, _LONG_SECONDS / 10)
+        if library_of(name) == OURS or times[name] < max(_HOPELESS * best, _SHORT_SECONDS)
     }
+    times |= take_turns(racing, seconds)
     return Result(
         contest.name,
         contest.variant,
-        times | take_turns(racing, seconds),
+        times,
         memory,
         {name: x.compile_seconds for name, x in contenders.items() if x.compile_seconds},
         [name for name, call in calls.items() if call.faulting and call.seconds > _LONG_SECONDS],

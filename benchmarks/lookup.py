@@ -63,11 +63,12 @@ class Lookup:
         return np.ascontiguousarray(grid).reshape(self.batch, *points, rank)
 
     def floor_bytes(self, gradients: int) -> int:
-        """Each input read once and each result written once."""
+        """Each input read once, as far as the points can reach it, and each result written once."""
         grids, coordinates, values = (
             x.nbytes for x in (self.grids, self.coordinates, self.cotangent)
         )
-        return sum([grids + coordinates + values, grids + values, coordinates][: gradients + 1])
+        read = min(grids, 2 ** len(self.spatial) * values)
+        return sum([read + coordinates + values, grids + values, coordinates][: gradients + 1])
 
 
 def with_gradients(f: Callable[..., Array], gradients: int) -> Callable[..., Any]:

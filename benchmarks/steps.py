@@ -23,12 +23,13 @@ def correlation(random: np.random.Generator) -> Iterator[Contest]:
     """A point tracker correlates each query with the 7 × 7 patch around its guess in each frame."""
 
     def step(sample: Sampler, frames: Array, guesses: Array, queries: Array) -> Array:
-        points = guesses[..., None, None] + (jnp.indices((7, 7))[:, None] - 3)
-        patches = jax.vmap(over_channels(sample, axis=-1))(frames, points)
-        return jnp.einsum("fpijc,pc->fpij", patches, queries)
+        points = guesses[..., None] + (jnp.indices((7, 7)).reshape(2, -1) - 3)
+        over_frames = jax.vmap(over_channels(sample, axis=-1))
+        patches = jax.vmap(over_frames, (None, 0))(frames, points)
+        return jnp.einsum("qfpc,qc->qfp", patches, queries)
 
     frames, queries = inputs.noise(random, (12, 32, 32, 256)), inputs.noise(random, (64, 256))
-    guesses = 31 * random.random((12, 2, 64), np.float32)
+    guesses = 31 * random.random((64, 12, 2), np.float32)
     yield _contest("correlation", "forward", step, frames, guesses, queries)
 
 
