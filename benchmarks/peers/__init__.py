@@ -55,7 +55,8 @@ def entries(lookup: Lookup, gradients: int) -> dict[str, Entry]:
     able = {
         "by_hand": True,
         "drjit": on_cpu and lookup.batch <= _MAX_DRJIT_BATCH,
-        "opencv": plain_2d and lookup.channels <= 4,
+        # For other channel counts, OpenCV rounds the coordinates to 1/32 of a pixel.
+        "opencv": plain_2d and lookup.channels in (1, 3, 4),
         "openvino": plain_2d,
         "segment_sum": not on_cpu and gradients == 1,
     }
