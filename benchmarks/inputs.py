@@ -48,7 +48,8 @@ def hotspot(random: np.random.Generator, grid: Shape, points: Shape) -> np.ndarr
 
 def colours(random: np.random.Generator, grid: Shape, points: Shape) -> np.ndarray:
     """The pixels of a photograph, as points in a colour lookup table."""
-    return photograph(points)
+    # Black and white stay just inside the table. On its very edge, PyTorch has another slope.
+    return (255 * photograph(points) + 0.5) / 256
 
 
 PATTERNS = {"warp": warp, "rays": rays, "random": uniform, "hotspot": hotspot, "colours": colours}
