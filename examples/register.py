@@ -10,13 +10,13 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+import image_files
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
 from matplotlib.figure import Figure
-from PIL import Image, ImageOps
 from skimage import data, filters
 from tqdm import tqdm
 
@@ -40,9 +40,11 @@ def load(path: Path) -> np.ndarray:
             with path.open("rb") as file:
                 array = np.lib.format.read_array(file)[..., None]
         else:
-            with Image.open(path) as image:
-                mode = "F" if Image.getmodebase(image.mode) == "L" else "RGB"
-                array = np.atleast_3d(np.asarray(ImageOps.exif_transpose(image).convert(mode)))
+            array, alpha = image_files.read(path, upright=True)
+            if alpha is not None:
+                raise ValueError("it has transparent pixels. Flatten it onto a background first")
+    except image_files.SeveralPictures as error:
+        raise InputError(f"{path}: {error}. Save one of them, or a volume as .npy") from error
     except (OSError, ValueError) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
     shape = array.shape[:-1]
@@ -167,7 +169,7 @@ def draw(
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("fixed", type=Path, nargs="?", help="an image, or a .npy array of 2 or 3 axes")
+    add("fixed", type=Path, nargs="?", help="an opaque image, or a .npy array of 2 or 3 axes")
     add("moving", type=Path, nargs="?", help="another of the same shape, to be deformed")
     add("--spacing", type=float, help="pixels between control points (default: longest side / 16)")
     add("--stiffness", type=float, default=0.1, help="of the field (default: %(default)s)")

@@ -5,9 +5,11 @@ import json
 from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 
+import image_files
 import numpy as np
-from PIL import Image
+from skimage.util import img_as_uint
 
+from . import cameras
 from .scene import DataError, Scene, Views
 
 
@@ -18,38 +20,41 @@ def load(folder: Path) -> Scene:
 def _views(path: Path) -> Views:
     with _reading(path):
         transforms = json.loads(path.read_bytes())
-        field_of_view = float(transforms["camera_angle_x"])
-        if not 0 < field_of_view < np.pi:
-            raise ValueError(f"camera_angle_x must be in radians, below pi, not {field_of_view}")
         frames = list(transforms["frames"])
         if not frames:
             raise ValueError("it lists no frames")
 
-    poses, files = [], []
+    images, poses, intrinsics = [], [], []
     for number, frame in enumerate(frames):
         with _reading(f"{path}, frame {number}"):
-            poses.append(_pose(frame["transform_matrix"]))
-            files.append(_image_path(path.parent / PureWindowsPath(frame["file_path"]).as_posix()))
+            file = _image_path(path.parent / PureWindowsPath(frame["file_path"]).as_posix())
+            if frame.get("mask_path"):
+                raise ValueError("mask_path is not supported. Put the mask in the image's alpha")
+            poses.append(cameras.pose(frame["transform_matrix"]))
+            images.append(_rgba(file, images[0].shape[1::-1] if images else None))
+            intrinsics.append(cameras.intrinsics(frame, transforms, *images[-1].shape[:2]))
+    if any(image.dtype == np.uint16 for image in images):
+        images = [img_as_uint(image) for image in images]
+    return Views(np.stack(images), np.stack(poses), np.stack(intrinsics))
 
-    images: list[np.ndarray] = []
-    for file in files:
-        with _reading(file), Image.open(file) as image:
-            if images and image.size != (size := images[0].shape[1::-1]):
-                raise ValueError(f"its size is {image.size}, but that of {files[0]} is {size}")
-            images.append(np.asarray(image.convert("RGBA")))
-    return Views(np.stack(images), np.stack(poses), field_of_view)
 
-
-def _pose(matrix: list[list[float]]) -> np.ndarray:
-    pose = np.array(matrix, np.float32)
-    if pose.shape != (4, 4) or not np.isfinite(pose).all() or not np.linalg.det(pose[:3, :3]):
-        raise ValueError("transform_matrix must be a finite, invertible 4 x 4 matrix")
-    return pose
+def _rgba(file: Path, size: tuple[int, int] | None) -> np.ndarray:
+    with _reading(file):
+        # The tools that estimate poses take the pixels as stored, whatever the EXIF orientation.
+        colour, alpha = image_files.read(file, upright=False)
+        height, width, _ = colour.shape
+        if size not in (None, (width, height)):
+            raise ValueError(f"its size is {(width, height)}, but that of frame 0 is {size}")
+        if colour.dtype not in (np.uint8, np.uint16):
+            raise ValueError(f"it holds {colour.dtype}, which has no set white. Save 8 or 16 bits")
+    rgba = np.empty((height, width, 4), colour.dtype)
+    rgba[..., :3], rgba[..., 3:] = colour, np.iinfo(colour.dtype).max if alpha is None else alpha
+    return rgba
 
 
 def _image_path(path: Path) -> Path:
     """The format leaves out `.png`, but many exporters write the whole name."""
-    return path if path.suffix.lower() in Image.registered_extensions() else Path(f"{path}.png")
+    return path if path.suffix.lower() in image_files.SUFFIXES else Path(f"{path}.png")
 
 
 @contextlib.contextmanager
@@ -60,5 +65,7 @@ def _reading(where: Path | str) -> Iterator[None]:
         raise DataError(f"{where}: {error.strerror or error}") from error
     except KeyError as error:
         raise DataError(f"{where}: the key {error} is missing") from error
-    except (TypeError, ValueError) as error:
+    except (TypeError, json.JSONDecodeError, UnicodeError) as error:
         raise DataError(f"{where}: malformed: {error}") from error
+    except ValueError as error:
+        raise DataError(f"{where}: {error}") from error

@@ -5,9 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from .scene import Rays, Scene, Views, camera_rays
+from .scene import Rays, Scene, Views, camera_rays, focal_length
 
-_FIELD_OF_VIEW = 0.69
+FIELD_OF_VIEW = 0.69
 _CAMERA_DISTANCE = 4.0
 _SUBPIXELS = 2
 _TRACING_STEPS = 40
@@ -26,11 +26,18 @@ def _views(size: int, count: int, turn: float) -> Views:
     right = np.stack([-np.sin(azimuth), np.cos(azimuth), np.zeros(count)], axis=1)
     poses = np.tile(np.eye(4), (count, 1, 1))
     poses[:, :3] = np.stack([right, np.cross(back, right), back, _CAMERA_DISTANCE * back], axis=2)
-    return Views(np.stack([_photograph(pose, size) for pose in poses]), poses, _FIELD_OF_VIEW)
+    images = np.stack([_photograph(pose, size) for pose in poses])
+    return Views(images, poses, _intrinsics(size).repeat(count, axis=0))
+
+
+def _intrinsics(size: int) -> np.ndarray:
+    focal = focal_length(FIELD_OF_VIEW, size)
+    return np.array([[focal, focal, size / 2, size / 2]])
 
 
 def _photograph(pose: np.ndarray, size: int) -> np.ndarray:
-    rays = camera_rays(pose[None], _FIELD_OF_VIEW, size * _SUBPIXELS, size * _SUBPIXELS)
+    fine = size * _SUBPIXELS
+    rays = camera_rays(pose[None], _intrinsics(fine), fine, fine)
     subpixels = np.asarray(_trace(rays)).reshape(size, _SUBPIXELS, size, _SUBPIXELS, 4)
     rgba = subpixels.mean((1, 3))
     rgba[..., :3] /= np.maximum(rgba[..., 3:], 1e-6)
