@@ -7,7 +7,8 @@ import contextlib
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -37,8 +38,47 @@ def is_export(ctx: Any) -> bool:
 
 def lowering_device(ctx: Any) -> Any:
     """One of the devices that a lowering rule is compiling for, or None if JAX does not tell."""
-    devices = getattr(ctx.module_context.axis_context, "device_assignment", None)
-    return devices[0] if devices else None
+    module = ctx.module_context
+    if assigned := getattr(module.axis_context, "device_assignment", None):
+        return assigned[0]
+    # JAX names the devices only to a few primitives, but always gives their client. One that
+    # compiles ahead of time for another machine has no local devices.
+    devices = module.backend and (module.backend.local_devices() or module.backend.devices())
+    kinds = {getattr(device, "compute_capability", None) for device in devices or ()}
+    return devices[0] if len(kinds) == 1 else None
+
+
+class CudaPlugin(NamedTuple):
+    folder: Path
+    cuda_major: int
+
+
+def cuda_plugin() -> CudaPlugin | None:
+    """The package that holds jaxlib's Triton launcher, or None if there is none for this jaxlib."""
+    from jaxlib import gpu_triton
+
+    if not (module := gpu_triton._cuda_triton):
+        return None
+    folder = Path(str(module.__file__)).parent  # such as jax_cuda13_plugin
+    return CudaPlugin(folder, int("0" + "".join(filter(str.isdigit, folder.name))))
+
+
+def cuda_driver_major() -> int | None:
+    """The newest major release of CUDA that the driver serves, or None if there is no driver."""
+    from jax._src.lib import cuda_versions
+
+    with contextlib.suppress(RuntimeError):
+        return cuda_versions.cuda_driver_get_version() // 1000 if cuda_versions else None
+    return None
+
+
+def triton_kernel(
+    name: str, warps: int, shared_bytes: int, ptx: str, ttir: str, capability: int
+) -> Any:
+    """A compiled kernel as jaxlib's launcher takes it, with one program to a cluster."""
+    from jaxlib import gpu_triton
+
+    return gpu_triton.TritonKernel(name, warps, 1, shared_bytes, ptx, ttir, capability)
 
 
 def without_varying_axes(ctx: Any) -> Any:

@@ -7,8 +7,8 @@ import pytest
 
 from jaxinterp._backends import dispatch
 from jaxinterp._backends.native import library
-from jaxinterp._backends.protocol import Target
 from jaxinterp._backends.triton import interpreter
+from jaxinterp._diagnostics.installation import default_target
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 jax.config.update("jax_num_cpu_devices", 4)  # for tests/sharding
@@ -28,7 +28,7 @@ def backend(request):
     """A value for `backend=`. A native test fails unless it reaches the kernels."""
     name, _, instruction_set = request.param.partition("-")
     if name != "native":
-        assert dispatch.BACKENDS[name](Target(_platform())).unavailable() is None
+        assert dispatch.BACKENDS[name](default_target()).unavailable() is None
         before = interpreter.launches()
         yield name
         if _targets() == ["triton"]:  # only the interpreter counts its launches
@@ -49,7 +49,3 @@ def backend(request):
 def x64():
     with jax.enable_x64():
         yield
-
-
-def _platform():
-    return "cuda" if jax.default_backend() == "gpu" else jax.default_backend()

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -55,16 +56,10 @@ class Layout:
         points = [x for x in labels if x not in batch + channels]
 
         def nest(group: list[int]) -> tuple[Loop, ...]:
-            merged: list[Loop] = []
-            for label in group:
-                loop = Loop(sizes[label], {x: own.get(label, 0) for x, own in strides.items()})
-                if merged and all(
-                    merged[-1].strides[x] == stride * loop.size
-                    for x, stride in loop.strides.items()
-                ):
-                    loop = Loop(merged.pop().size * loop.size, loop.strides)
-                merged.append(loop)
-            return tuple(merged)
+            return merged(
+                Loop(sizes[label], {x: own.get(label, 0) for x, own in strides.items()})
+                for label in group
+            )
 
         return cls(form, result_shape, nest(batch), nest(points), nest(channels), strides)
 
@@ -77,6 +72,19 @@ class Layout:
             return [(x, 0) for x in factor.coords]
         (x,) = factor.coords
         return [(x, d * self.strides[x][STACK]) for d in range(len(factor.stencil.extents))]
+
+
+def merged(nest: Iterable[Loop]) -> tuple[Loop, ...]:
+    """The fewest loops that visit the same offsets in the same order. Both are outermost first."""
+    result: list[Loop] = []
+    for loop in nest:
+        if loop.size == 1:
+            continue
+        after_last_step = {x: stride * loop.size for x, stride in loop.strides.items()}
+        if result and result[-1].strides == after_last_step:
+            loop = Loop(result.pop().size * loop.size, loop.strides)
+        result.append(loop)
+    return tuple(result)
 
 
 def count(nest: tuple[Loop, ...]) -> int:

@@ -86,18 +86,18 @@ def load_tile(
 def store_tile(
     plan: tl.constexpr,
     out: tl.tensor,
-    row: tl.tensor,
+    lane: tl.tensor,
     live: tl.tensor,
     channel: tl.tensor,
     tile: tl.tensor,
 ) -> None:
-    offsets, mask = tile_at(plan, plan.result, offset(row, plan.result.rows), live, channel)
+    offsets, mask = tile_at(plan, plan.result, offset(lane, plan.result.lanes), live, channel)
     tl.store(out + offsets, arranged(plan, plan.result, tile), mask)
 
 
 @triton.jit
 def load_entry(
-    operands: tl.tuple, view: tl.constexpr, row: tl.tensor, live: tl.tensor
+    operands: tl.tuple, view: tl.constexpr, lane: tl.tensor, live: tl.tensor
 ) -> tl.tensor:
-    """One entry per row of an operand that has no channels."""
-    return tl.load(operands[view.operand] + view.start + offset(row, view.rows), live, other=0)
+    """One entry per lane of an operand that has no channels."""
+    return tl.load(operands[view.operand] + view.start + offset(lane, view.lanes), live, other=0)

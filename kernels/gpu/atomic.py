@@ -4,12 +4,9 @@ import triton
 import triton.language as tl
 
 from .addressing import arranged, channel_block, program_tile, tile_at
+from .footprint import footprint_at
 from .gather import incoming
-from .stencil import prepare
 from .window import cell_of, shares
-
-# A smaller crowd saves fewer atomics than its sums across the tile cost.
-_CROWD = tl.constexpr(4)
 
 
 @triton.jit
@@ -33,7 +30,7 @@ def _pool(plan: tl.constexpr, cell: tl.tensor, amounts: tl.tuple) -> tl.tuple:
     """
     adds = cell < plan.cells
     leader, crowd = _first_crowd(plan, cell)
-    while tl.sum(crowd.to(tl.int32)) >= _CROWD:
+    while tl.sum(crowd.to(tl.int32)) >= plan.min_crowd:
         amounts = [_hand_over(amount, crowd, leader) for amount in amounts]
         adds &= leader | ~crowd
         cell = tl.where(crowd, plan.cells, cell)
@@ -43,13 +40,13 @@ def _pool(plan: tl.constexpr, cell: tl.tensor, amounts: tl.tuple) -> tl.tuple:
 
 @triton.jit
 def scatter_atomic(plan: tl.constexpr, operands: tl.tuple, out: tl.tensor) -> None:
-    row, live, block = program_tile(plan)
+    point, live, block = program_tile(plan)
     channel = channel_block(plan, block)
-    stencil = prepare(plan, plan.primary, operands, row, live)
-    cell = cell_of(plan, stencil, row)
-    values = incoming(plan, operands, row, live, channel)
+    footprint = footprint_at(plan, plan.primary, operands, point, live)
+    cell = cell_of(plan, footprint, point)
+    values = incoming(plan, operands, point, live, channel)
     for turn in range(plan.taps**plan.primary.rolled):
-        nodes, amounts = shares(plan, stencil, values, plan.primary.rolled, turn)
+        nodes, amounts = shares(plan, footprint, values, plan.primary.rolled, turn)
         amounts, adds = _pool(plan, cell, amounts)
         for i in tl.static_range(len(nodes)):
             offsets, mask = tile_at(plan, plan.result, nodes[i], adds, channel)

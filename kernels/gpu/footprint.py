@@ -1,7 +1,7 @@
 """Which nodes a point reads and how they are weighted. It mirrors `jaxinterp._core.stencil`.
 
 Everything here has one entry per lane. A *tap* is `(node, valid, weights)`, with one weight for
-each derivative term. A *stencil* is `(seed, axes, undefined)`: `axes[d]` lists the taps along
+each derivative term. A *footprint* is `(seed, axes, undefined)`: `axes[d]` lists the taps along
 axis d, and the seed is the tap that all their products start from, which holds the batch's
 offset in the grid, whether the point counts at all, and the direction.
 """
@@ -90,22 +90,22 @@ def _axis_taps(plan: tl.constexpr, axis: tl.constexpr, start: tl.tensor, t: tl.t
 
 
 @triton.jit
-def prepare(
-    plan: tl.constexpr, factor: tl.constexpr, operands: tl.tuple, row: tl.tensor, live: tl.tensor
+def footprint_at(
+    plan: tl.constexpr, factor: tl.constexpr, operands: tl.tuple, point: tl.tensor, live: tl.tensor
 ) -> tl.tuple:
-    """A factor's stencil at these rows."""
+    """A factor's footprint at these points."""
     axes = []
-    undefined = tl.full(row.shape, 0, tl.int1)
+    undefined = tl.full(point.shape, 0, tl.int1)
     for d in tl.static_range(factor.rank):
-        x = load_entry(operands, factor.axes[d].coordinates, row, live)
+        x = load_entry(operands, factor.axes[d].coordinates, point, live)
         start, fraction = _locate(plan, factor.axes[d], x)
         undefined |= fraction != fraction
         axes += [_axis_taps(plan, factor.axes[d], start, fraction)]
     if factor.direction is None:
-        scales = [tl.full(row.shape, 1, plan.weight_dtype) for _ in factor.axes[0].derivatives]
+        scales = [tl.full(point.shape, 1, plan.weight_dtype) for _ in factor.axes[0].derivatives]
     else:
-        scales = [load_entry(operands, view, row, live) for view in factor.direction]
-    return (offset(row, factor.grid.rows), live & ~undefined, scales), axes, undefined
+        scales = [load_entry(operands, view, point, live) for view in factor.direction]
+    return (offset(point, factor.grid.lanes), live & ~undefined, scales), axes, undefined
 
 
 @triton.jit
@@ -150,7 +150,7 @@ def turn_digit(plan: tl.constexpr, turn: tl.tensor, position: tl.constexpr) -> t
 def expand(
     plan: tl.constexpr,
     factor: tl.constexpr,
-    stencil: tl.tuple,
+    footprint: tl.tuple,
     select: tl.constexpr,
     rolled: tl.constexpr,
     turn: tl.tensor,
@@ -160,14 +160,16 @@ def expand(
     `select(axis, taps, index)` gives an axis's taps one by one, as `pick` does. Along the first
     `rolled` axes only one is taken, named by a digit of `turn`.
     """
-    taps = [stencil[0]]
+    taps = [footprint[0]]
     for d in tl.static_range(factor.rank):
         along = []
         if d < rolled:
-            along += [select(factor.axes[d], stencil[1][d], turn_digit(plan, turn, rolled - 1 - d))]
+            along += [
+                select(factor.axes[d], footprint[1][d], turn_digit(plan, turn, rolled - 1 - d))
+            ]
         else:
             for j in tl.static_range(plan.taps):
-                along += [select(factor.axes[d], stencil[1][d], j)]
+                along += [select(factor.axes[d], footprint[1][d], j)]
         crossed = []
         for i in tl.static_range(len(taps)):
             crossed += _cross(taps[i], along, factor.axes[d].stride)

@@ -7,7 +7,7 @@ window and each channel, has a slot in `partials`:
     a head           its cell, or its place in sorted order if there are fewer points than cells
     a tail piece     `plan.heads` + its first place // span, which no other piece shares
 
-With `plan.heads` zero, heads are not stored, and each node sums them from the points.
+With `plan.heads` zero, heads are not stored, and each node recomputes them from the points.
 
     write_keys -> sort -> mark_bounds -> sum_pieces -> join_tails ... -> sum_nodes
 """
@@ -16,22 +16,22 @@ import triton
 import triton.language as tl
 
 from .addressing import channel_block, filled, program_tile, store_tile
+from .footprint import fold, footprint_at, turn_digit
 from .gather import incoming
-from .stencil import fold, prepare, turn_digit
 from .window import cell_of, shares
 
 
 @triton.jit
 def write_keys(plan: tl.constexpr, operands: tl.tuple, keys: tl.tensor) -> None:
     """A lane is a point."""
-    row, live, _ = program_tile(plan)
-    stencil = prepare(plan, plan.primary, operands, row, live)
-    tl.store(keys + row, cell_of(plan, stencil, row), live)
+    point, live, _ = program_tile(plan)
+    footprint = footprint_at(plan, plan.primary, operands, point, live)
+    tl.store(keys + point, cell_of(plan, footprint, point), live)
 
 
 @triton.jit
 def _key(plan: tl.constexpr, keys: tl.tensor, place: tl.tensor) -> tl.tensor:
-    return tl.load(keys + place, (place >= 0) & (place < plan.rows), plan.cells).to(plan.index)
+    return tl.load(keys + place, (place >= 0) & (place < plan.points), plan.cells).to(plan.index)
 
 
 @triton.jit
@@ -88,10 +88,10 @@ def _sum_piece(
     remaining = tl.minimum(tl.max(end - place), plan.span)
     while remaining > 0:
         live = place < end
-        row = tl.load(order + place, live, other=0).to(plan.index)
-        values = incoming(plan, operands, row, live, channel)
-        stencil = prepare(plan, plan.primary, operands, row, live)
-        totals = _add(totals, shares(plan, stencil, values, rolled, turn)[1])
+        point = tl.load(order + place, live, other=0).to(plan.index)
+        values = incoming(plan, operands, point, live, channel)
+        footprint = footprint_at(plan, plan.primary, operands, point, live)
+        totals = _add(totals, shares(plan, footprint, values, rolled, turn)[1])
         place += 1
         remaining -= 1
     return totals

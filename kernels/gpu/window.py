@@ -10,7 +10,7 @@ import triton
 import triton.language as tl
 
 from .addressing import add_up
-from .stencil import expand, pick
+from .footprint import expand, pick
 
 
 @triton.jit
@@ -43,12 +43,12 @@ def _window_tap(axis: tl.constexpr, taps: tl.tuple, index: tl.tensor) -> tl.tupl
 
 
 @triton.jit
-def cell_of(plan: tl.constexpr, stencil: tl.tuple, row: tl.tensor) -> tl.tensor:
+def cell_of(plan: tl.constexpr, footprint: tl.tuple, point: tl.tensor) -> tl.tensor:
     """Each point's cell, counted through the batch, or `plan.cells` if the point adds nothing."""
-    cell = row // plan.points
-    adds = stencil[0][1]
+    cell = point // plan.points_per_grid
+    adds = footprint[0][1]
     for d in tl.static_range(plan.primary.rank):
-        first = _window_tap(plan.primary.axes[d], stencil[1][d], 0)
+        first = _window_tap(plan.primary.axes[d], footprint[1][d], 0)
         cell = cell * plan.primary.axes[d].size + first[0]
         adds &= first[1]
     return tl.where(adds, cell, plan.cells)
@@ -56,9 +56,13 @@ def cell_of(plan: tl.constexpr, stencil: tl.tuple, row: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def shares(
-    plan: tl.constexpr, stencil: tl.tuple, values: tl.tensor, rolled: tl.constexpr, turn: tl.tensor
+    plan: tl.constexpr,
+    footprint: tl.tuple,
+    values: tl.tensor,
+    rolled: tl.constexpr,
+    turn: tl.tensor,
 ) -> tl.tuple:
     """The offsets of some of the window's nodes (see `expand`), and what each receives."""
-    taps = expand(plan, plan.primary, stencil, _window_tap, rolled, turn)
+    taps = expand(plan, plan.primary, footprint, _window_tap, rolled, turn)
     amounts = [tl.where(tap[1], add_up(tap[2]) * values, 0) for tap in taps]
     return [tap[0] for tap in taps], amounts

@@ -6,25 +6,33 @@ import subprocess
 import zlib
 
 import jax
-import triton
+from triton.backends.nvidia.compiler import get_ptxas
 
 
 @dataclasses.dataclass(frozen=True)
 class Kernel:
     name: str
     ptx: str
+    payload: bytes
 
-    def assemble(self, directory):
-        """The target, and ptxas's counts of registers and of bytes spilled or on the stack."""
+    @property
+    def target(self):
+        return re.search(r"\.target (\w+)", self.ptx)[1]
+
+    @property
+    def card(self):
+        return int(self.target.strip("sm_a"))
+
+    def assemble(self, directory, ptxas=None):
+        """How many bytes ptxas, by default Triton's, spills or keeps on the stack."""
         source = directory / f"{self.name}.ptx"
         source.write_text(self.ptx)
-        target = re.search(r"\.target (\w+)", self.ptx)[1]
-        command = [triton.knobs.nvidia.ptxas.path, "-v", f"-arch={target}", source]
+        command = [ptxas or get_ptxas(self.card).path, "-v", f"-arch={self.target}", source]
         command += ["-o", source.with_suffix(".cubin")]
-        report = subprocess.run(command, check=True, capture_output=True, text=True).stderr
-        spilled = re.findall(r"(\d+) bytes (?:stack frame|spill)", report)
-        assert spilled, report
-        return target, int(re.search(r"Used (\d+) registers", report)[1]), sum(map(int, spilled))
+        run = subprocess.run(command, capture_output=True, text=True)
+        spilled = re.findall(r"(\d+) bytes (?:stack frame|spill)", run.stderr)
+        assert run.returncode == 0 and spilled, run.stderr
+        return sum(map(int, spilled))
 
 
 def lower(f, *args):
@@ -46,11 +54,22 @@ def operations(lowered, name):
     return list(walk(lowered.compiler_ir().operation))
 
 
-def kernels(lowered):
-    found = []
+def launches(lowered):
+    """Each Triton custom call with its kernel, in the form of jax-triton 0.3 or of 0.4."""
     for call in operations(lowered, "stablehlo.custom_call"):
-        if call.attributes["call_target_name"].value == "triton_kernel_call":
-            message = zlib.decompress(call.attributes["backend_config"].value_bytes)
-            ptx = re.search(rb"\.version [\t\n -~]*\n\t?}\n", message)[0].decode()
-            found.append(Kernel(re.search(r"\.entry jaxinterp_(\w+)", ptx)[1], ptx))
-    return found
+        target, attributes = call.attributes["call_target_name"].value, call.attributes
+        if target == "triton_kernel_call":
+            payload = attributes["backend_config"].value_bytes
+        elif target == "triton_kernel_call_ffi":
+            name = (
+                "mhlo.backend_config" if "mhlo.backend_config" in attributes else "backend_config"
+            )
+            payload = attributes[name]["opaque"].value_bytes
+        else:
+            continue
+        ptx = re.search(rb"\.version [\t\n -~]*\n\t?}\n", zlib.decompress(payload))[0].decode()
+        yield call, Kernel(re.search(r"\.entry jaxinterp_(\w+)", ptx)[1], ptx, payload)
+
+
+def kernels(lowered):
+    return [kernel for _, kernel in launches(lowered)]

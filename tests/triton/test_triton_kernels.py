@@ -13,40 +13,39 @@ import numpy as np
 import pytest
 from support import MODES, assert_close, draw, draw_points, noise_like
 
-pytest.importorskip("triton")
+pytest.importorskip("triton.language")
 
 from jaxinterp import map_coordinates, map_product, splat
-from jaxinterp._backends.protocol import Target
-from jaxinterp._backends.triton import interpreter, methods
-from jaxinterp._backends.triton import launch as _triton_launch
+from jaxinterp._backends.triton import interpreter, launch, methods, tuning
 from jaxinterp._backends.triton.backend import Triton
+from jaxinterp._diagnostics.installation import default_target
 
-_REASON = Triton(Target("cuda" if jax.default_backend() == "gpu" else "cpu")).unavailable()
+_REASON = Triton(default_target()).unavailable()
 pytestmark = pytest.mark.skipif(_REASON is not None, reason=str(_REASON))
-interpreted = pytest.mark.skipif(not _triton_launch.INTERPRETED, reason="watches the interpreter")
+interpreted = pytest.mark.skipif(not launch.INTERPRETED, reason="watches the interpreter")
 
-SMALL = methods.Tuning(width=8, numbers_per_warp=512, lanes_per_warp=64, span=3)
+SMALL = tuning.Sizes(width=8, numbers_per_warp=512, lanes_per_warp=64, span=3)
 
 
 @pytest.fixture(autouse=True)
 def launches(monkeypatch):
     """Makes tiles small, and records the plan and tile of every launch by kernel."""
-    if _triton_launch.INTERPRETED:
-        monkeypatch.setattr(methods, "tuning", SMALL)
+    if launch.INTERPRETED:
+        monkeypatch.setattr(methods, "SIZES", SMALL)
     seen = collections.defaultdict(list)
 
-    def launch(kernel, plan, tile, *buffers):
+    def record(kernel, plan, tile, *inputs, **outputs):
         seen[kernel.__name__].append((plan, tile))
-        return _triton_launch.launch(kernel, plan, tile, *buffers)
+        return launch.launch(kernel, plan, tile, *inputs, **outputs)
 
-    monkeypatch.setattr(methods, "launch", launch)
+    monkeypatch.setattr(methods, "launch", record)
     return seen
 
 
 @pytest.fixture(autouse=True)
 def no_races(monkeypatch):
     """Programs run in turn here, so look for addresses where their order would matter on a GPU."""
-    if not _triton_launch.INTERPRETED:
+    if not launch.INTERPRETED:
         return
     from triton.runtime.interpreter import interpreter_builder
 
@@ -71,13 +70,13 @@ def no_races(monkeypatch):
     monkeypatch.setattr(interpreter, "run", run_and_compare)
 
 
-@pytest.fixture(params=["stored", "pulled", "atomic"])
+@pytest.fixture(params=["stored", "recomputed", "atomic"])
 def deterministic(request, monkeypatch, launches):
     """Forces one way of summing the grid gradient, for inputs of few points to a cell."""
-    if request.param == "pulled":
-        monkeypatch.setattr(methods, "CACHED_BYTES", 0)
+    if request.param == "recomputed":
+        monkeypatch.setattr(tuning, "CACHED_BYTES", 0)
     yield request.param != "atomic"
-    ways = {"stored" if plan.heads else "pulled" for plan, _ in launches["sum_nodes"]}
+    ways = {"stored" if plan.heads else "recomputed" for plan, _ in launches["sum_nodes"]}
     assert ways | ({"atomic"} if launches["scatter_atomic"] else set()) == {request.param}
 
 
@@ -149,12 +148,14 @@ def test_a_product_summed_over_channels(deterministic, launches):
 
     grids = draw(rng, (9, 20)), draw(rng, (9, 5, 6))
     assert_as_reference(f, *grids, terms=36, deterministic=deterministic)
-    assert all(plan.cofactors for own in launches.values() for plan, _ in own)
+    for name, own in launches.items():
+        sorts = name in ("write_keys", "mark_bounds")
+        assert all(bool(plan.cofactors) != sorts for plan, _ in own)
 
 
 def test_segments_of_every_length_at_every_alignment(launches):
     # Sums of small integers are exact, so one point lost or counted twice shows.
-    rng, span = np.random.default_rng(4), methods.tuning.span
+    rng, span = np.random.default_rng(4), methods.SIZES.span
     lengths = [*range(3 * span + 2), 33 * span, 33 * span + 1, 0, 1026 * span]
     cells = rng.permutation(np.repeat(np.arange(len(lengths)), lengths)).astype(np.int32)
     values = rng.integers(1, 9, cells.shape).astype(np.float32)
@@ -173,7 +174,7 @@ def test_a_hotspot_in_an_empty_grid(deterministic):
 
 
 def test_the_tiles_of_a_gpu(monkeypatch):
-    monkeypatch.setattr(methods, "tuning", methods.GPU)
+    monkeypatch.setattr(methods, "SIZES", tuning.GPU)
     rng = np.random.default_rng(6)
     points = rng.uniform(0, 1.1, (1, 290)).astype(np.float32)
     f = functools.partial(map_coordinates, order=1, channel_axis=-1)
@@ -181,8 +182,7 @@ def test_the_tiles_of_a_gpu(monkeypatch):
 
 
 def test_64_bit_offsets_and_keys(deterministic, monkeypatch):
-    monkeypatch.setattr(_triton_launch, "INT32_LIMIT", 0)
-    monkeypatch.setattr(methods, "key_dtype", lambda plan: np.dtype(np.int64))
+    monkeypatch.setattr(launch, "INT32_LIMIT", 0)
     rng = np.random.default_rng(7)
     f = functools.partial(map_coordinates, order=1, mode="reflect", channel_axis=0)
     args = draw(rng, (2, 5, 6)), draw_points(rng, (5, 6), (40,))
@@ -191,8 +191,8 @@ def test_64_bit_offsets_and_keys(deterministic, monkeypatch):
 
 @pytest.mark.parametrize("size", [2**16 - 1, 2**16])
 def test_either_side_of_16_bit_keys(size, monkeypatch):
-    if _triton_launch.INTERPRETED:
-        monkeypatch.setattr(methods, "tuning", methods.INTERPRETER)
+    if launch.INTERPRETED:
+        monkeypatch.setattr(methods, "SIZES", tuning.INTERPRETER)
     cells = np.array([[size, 0, size - 1, -1, 2**15, size - 1]], np.int32)
     actual = deposit(np.ones(6, np.float32), cells, (size,), 0)
     np.testing.assert_array_equal(actual, np.bincount([0, 2**15, size - 1, size - 1]))
@@ -209,7 +209,7 @@ def test_narrow_grids_are_copied_exactly(dtype):
 
 def test_repeats_are_bit_equal():
     rng = np.random.default_rng(8)
-    count, repeats = (200, 2) if _triton_launch.INTERPRETED else (2**21, 20)
+    count, repeats = (200, 2) if launch.INTERPRETED else (2**21, 20)
     args = draw(rng, (9, count)), rng.normal(3, 1, (2, count)).astype(np.float32)
     f = jax.jit(lambda *x: splat(*x, (6, 6), 1, channel_axis=0, backend="triton"))
     assert len({np.asarray(f(*args)).tobytes() for _ in range(repeats)}) == 1

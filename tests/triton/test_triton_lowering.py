@@ -8,13 +8,13 @@ import jax
 import jax.numpy as jnp
 import pytest
 
-pytest.importorskip("triton")
+pytest.importorskip("triton.language")
 
-from assembly import kernels, lower, operations
+from assembly import kernels, launches, lower, operations
 
 from jaxinterp import map_coordinates, map_product, splat
 from jaxinterp._backends.protocol import Target
-from jaxinterp._backends.triton import launch as _triton_launch
+from jaxinterp._backends.triton import toolchain
 from jaxinterp._backends.triton.backend import Triton
 
 _REASON = Triton(Target("cuda")).unavailable()
@@ -99,14 +99,13 @@ VARIANTS = {
 @pytest.mark.parametrize("capability", [80, 90])
 @pytest.mark.parametrize("name", VARIANTS)
 def test_assembles_with_no_spills(name, capability, monkeypatch, tmp_path):
-    monkeypatch.setattr(_triton_launch, "compute_capability", lambda: capability)
+    monkeypatch.setattr(toolchain, "card_of", lambda device: capability)
     with jax.enable_x64("float64" in name):
         found = kernels(lower(*VARIANTS[name]))
     assert found
     for kernel in found:
-        target, _, spilled = kernel.assemble(tmp_path)
-        assert target.startswith(f"sm_{capability}")
-        assert spilled == 0, kernel.name
+        assert kernel.card == capability
+        assert kernel.assemble(tmp_path) == 0, kernel.name
         assert bool(re.search(r"\b(atom|red)\.", kernel.ptx)) == (kernel.name == "scatter_atomic")
 
 
@@ -123,7 +122,9 @@ def test_the_gradient_leaves_no_scatter_to_xla():
         assert not operations(planes, f"stablehlo.{name}")
 
 
-@pytest.mark.parametrize(("name", "key"), [("planes", "ui16"), ("image", "i32")])
+@pytest.mark.parametrize(
+    ("name", "key"), [("planes", "ui16"), ("image", "i32"), ("past 2**31 nodes", "ui64")]
+)
 def test_one_sort_in_the_form_that_xla_hands_to_cub(name, key):
     (sort,) = operations(program(name), "stablehlo.sort")
     flat = VARIANTS[name][-1].size // 2  # one key per point, with the batch folded in
@@ -132,6 +133,20 @@ def test_one_sort_in_the_form_that_xla_hands_to_cub(name, key):
     block = sort.regions[0].blocks[0]
     compare, _ = block.operations
     assert list(compare.operands) == list(block.arguments)[:2]
+
+
+def test_grids_at_the_same_points_make_the_same_sort():
+    # XLA merges calls whose operands and payloads are equal.
+    def f(density, colour, points):
+        opacity = lookup(1, "nearest")(density, points)
+        return opacity[None] * lookup(1, "nearest", 0)(colour, points)
+
+    points = array(2, 999)
+    lowered = lower(gradients(f), array(20, 30), array(12, 20, 30), points)
+    for name, operands in (("write_keys", 1), ("mark_bounds", 2)):
+        found = [x for x in launches(lowered) if x[1].name == name]
+        assert len(found) == 2 and found[0][1].payload == found[1][1].payload
+        assert all(len(call.operands) == operands for call, _ in found)
 
 
 def test_planar_channels_are_repacked_and_load_as_vectors():
@@ -157,15 +172,32 @@ def test_no_kernel_writes_a_number_for_each_tap(name, limit):
 @pytest.mark.parametrize(
     ("channels", "points", "options", "expected"),
     [
-        (3, 2**16, {"backend": None}, SORTED),
-        (3, 2**16, {"backend": "triton"}, SORTED | {"gather"}),
-        (16, 2**16, {"backend": None}, SORTED | {"gather"}),
-        (3, 2**16, {"backend": None, "deterministic": False}, {"scatter_atomic"}),
+        (1, 2**16, {"backend": None}, SORTED),
+        (1, 2**16, {"backend": "triton"}, SORTED | {"gather"}),
+        (3, 2**16, {"backend": None}, SORTED | {"gather"}),
+        (3, 2**16, {"backend": None, "deterministic": False}, {"gather", "scatter_atomic"}),
         (16, 2**8, {"backend": None, "deterministic": False}, {"gather", "scatter_atomic"}),
         (16, 2**16, {"backend": None, "deterministic": False}, SORTED | {"gather"}),
     ],
 )
-def test_the_rules_choose_the_method(channels, points, options, expected):
+def test_the_choice_of_method(channels, points, options, expected):
     f = gradients(lookup(1, "constant", 0, **options), 0)
     found = kernels(lower(f, array(channels, 64), array(1, points)))
     assert {kernel.name for kernel in found} == expected
+
+
+@pytest.mark.parametrize(
+    ("order", "batch", "shape", "ours"),
+    [
+        (0, 4, (9, 9, 9), False),
+        (1, 4, (9,), False),
+        (1, 1, (9, 9), False),
+        (1, 4, (9, 9), True),
+        (1, 1, (9, 9, 9), True),
+        (2, 1, (9,), True),
+    ],
+)
+def test_one_channel_is_left_to_xla_only_where_it_fuses(order, batch, shape, ours):
+    f = jax.vmap(lookup(order, "constant", backend=None))
+    found = kernels(lower(f, array(batch, *shape), array(batch, len(shape), 99)))
+    assert [kernel.name for kernel in found] == ["gather"] * ours

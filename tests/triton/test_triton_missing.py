@@ -1,6 +1,5 @@
 """What a user sees without the gpu extra, or without a GPU."""
 
-import importlib.util
 import os
 import subprocess
 import sys
@@ -44,8 +43,8 @@ def test_without_the_extra_cuda_falls_back_and_says_so_once(missing):
     assert "the triton backend cannot run" in result.stdout and ".[gpu]" in result.stdout
 
 
-@pytest.mark.skipif(importlib.util.find_spec("triton") is None, reason="needs triton")
 def test_a_cpu_needs_the_interpreter():
+    pytest.importorskip("triton.language")
     if os.environ.get("TRITON_INTERPRET") == "1":
         assert Triton(Target("cpu")).unavailable() is None
         assert "only on a CPU" in Triton(Target("cuda")).unavailable()

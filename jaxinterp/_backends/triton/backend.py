@@ -1,7 +1,6 @@
 """The Triton backend: GPU kernels, launched through jax-triton. Neither is imported until used."""
 
 import dataclasses
-import importlib
 import math
 
 import jax
@@ -12,7 +11,7 @@ from jax import Array
 from jaxinterp._backends.layout import Layout, fusable
 from jaxinterp._backends.protocol import Target, beyond_kernels
 from jaxinterp._backends.reference import spline_filter
-from jaxinterp._backends.triton import tuning
+from jaxinterp._backends.triton import choice, toolchain
 from jaxinterp._backends.triton.plan import Plan, describe
 from jaxinterp._core.form import Form
 from jaxinterp._core.labels import Operand, loops
@@ -34,18 +33,16 @@ class Triton:
     def unavailable(self) -> str | None:
         platform = self.target.platform
         try:
-            from jaxinterp._backends.triton.launch import INTERPRETED
+            from jaxinterp._backends.triton import launch, launcher
 
-            if platform == "cuda" and not INTERPRETED:
-                importlib.import_module("jax_triton")
+            if platform == "cuda" and not launch.INTERPRETED:
+                return launcher.problem(self.target.device)
         except ImportError as error:
             cure = 'pip install ".[gpu]" in a clone'
             return f"it needs a CUDA jax and the gpu extra: {cure} ({error})"
-        if INTERPRETED:
+        if launch.INTERPRETED:
             return None if platform == "cpu" else "with TRITON_INTERPRET=1 it runs only on a CPU"
-        if platform != "cuda":
-            return "it needs an NVIDIA GPU, or TRITON_INTERPRET=1 to interpret its kernels on a CPU"
-        return None
+        return "it needs an NVIDIA GPU, or TRITON_INTERPRET=1 to interpret its kernels on a CPU"
 
     def refusal(self, form: Form) -> str | None:
         if any(jax.export.is_symbolic_dim(size) for x in form.arrays for size in x.shape):
@@ -53,10 +50,10 @@ class Triton:
         return beyond_kernels(form)
 
     def slower_than_xla(self, form: Form) -> bool:
-        if form.cofactors:
+        if form.kind != "gather" or form.cofactors:
             return False
         plan, _ = describe(Layout.of(form))
-        return tuning.method(form.kind, plan, named=False, deterministic=True) == "xla"
+        return choice.xla_fuses(plan)
 
     def fuses(self, form: Form) -> bool:
         return fusable(form)
@@ -65,27 +62,20 @@ class Triton:
         return False
 
     def evaluate(self, form: Form, options: Options) -> Array:
-        layout = Layout.of(form)
-        plan, _ = describe(layout)
-        method = tuning.method(form.kind, plan, True, options.deterministic)
-        staged = _repacked(_loadable(layout.form), plan, method)
-        result = Operand(staged.unknown.axes, _run(Layout.of(staged), method))
+        from jaxinterp._backends.triton import methods
+
+        given = Layout.of(form)
+        plan, _ = describe(given)
+        method = choice.method(form.kind, plan, options.deterministic)
+        layout = Layout.of(_repacked(_loadable(given.form), plan, method))
+        plan, operands = describe(layout)
+        plan = dataclasses.replace(plan, card=toolchain.card_of(self.target.device))
+        out = jax.ShapeDtypeStruct(layout.result_shape, plan.dtype)
+        result = Operand(layout.form.unknown.axes, methods.run(method, plan, operands, out))
         return result.aligned(form.unknown.axes).astype(form.dtype)
 
     def spline_filter(self, array: Array, axis: int, op: Filter) -> Array:
         return spline_filter(array, axis, op)
-
-
-def _run(layout: Layout, method: str) -> Array:
-    from jaxinterp._backends.triton import methods
-
-    plan, operands = describe(layout)
-    out = jax.ShapeDtypeStruct(layout.result_shape, plan.dtype)
-    if method == "sorted":
-        return methods.scatter_sorted(plan, operands, out)
-    if method == "atomic":
-        return methods.scatter_atomic(plan, operands, out)
-    return methods.read(plan, operands, out, contracts=method == "contract")
 
 
 def _loadable(form: Form) -> Form:
@@ -102,13 +92,13 @@ def _loadable(form: Form) -> Form:
     return dataclasses.replace(jax.tree.map(widen, form), dtype=widened(form.dtype))
 
 
-def _repacked(form: Form, plan: Plan, method: str) -> Form:
+def _repacked(form: Form, plan: Plan, method: choice.Method) -> Form:
     """The form with channels moved last wherever that makes scattered accesses coalesce."""
     channels = [x for x in loops(form.primary.grid.axes) if x not in form.point_labels]
-    moved = [form.values] if tuning.repacks_values(plan, method) else []
+    moved = [form.values] if choice.repacks_values(plan, method) else []
     for factor in form.factors:
-        written_in_order = method == "sorted" and factor.grid is form.unknown
-        if not written_in_order and tuning.repacks_grid(plan, math.prod(factor.stencil.shape)):
+        written_in_order = method in choice.SORTED and factor.grid is form.unknown
+        if not written_in_order and choice.repacks_grid(plan, math.prod(factor.stencil.shape)):
             moved.append(factor.grid)
     for x in moved:
         axes = (*(a for a in x.axes if a not in channels), *(a for a in channels if a in x.axes))

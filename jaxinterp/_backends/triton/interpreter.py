@@ -54,19 +54,24 @@ class Buffer:
 def call(
     kernel: Callable[..., None],
     inputs: Sequence[Array],
-    out_shape: jax.ShapeDtypeStruct,
-    updates: bool,
+    outputs: Sequence[jax.ShapeDtypeStruct],
+    aliases: dict[int, int],
     constants: dict[str, Any],
-) -> Array:
-    """Runs `kernel(*inputs, output, **constants)`. If it `updates`, output starts as inputs[0]."""
+) -> Sequence[Array]:
+    """Runs the kernel on the inputs, and then on each output that `aliases` gives to no input."""
 
-    def callback(context: Any, out: Any, *arrays: Any) -> None:
+    def callback(context: Any, results: Sequence[Any], *arrays: Any) -> None:
         buffers = [Buffer(np.asarray(x), copy=True) for x in arrays]
-        buffers.append(buffers[0] if updates else Buffer(np.asarray(out), copy=False))
+        written = {output: buffers[place] for place, output in aliases.items()}
+        for i, result in enumerate(results):
+            if i not in written:
+                written[i] = Buffer(np.asarray(result), copy=False)
+                buffers.append(written[i])
         run(kernel, buffers, constants)
-        np.asarray(out)[...] = buffers[-1].array
+        for i, result in enumerate(results):
+            np.asarray(result)[...] = written[i].array
 
-    return buffer_callback(callback, out_shape)(*inputs)
+    return buffer_callback(callback, list(outputs))(*inputs)
 
 
 def run(kernel: Callable[..., None], buffers: list[Buffer], constants: dict[str, Any]) -> None:

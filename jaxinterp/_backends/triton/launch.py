@@ -5,13 +5,12 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import numpy as np
 import triton
 import triton.language as tl
-from jax import Array
+from jax import Array, ShapeDtypeStruct
 
-from jaxinterp._backends.triton import interpreter
+from jaxinterp._backends.triton import interpreter, launcher
 from jaxinterp._backends.triton.plan import Plan, Tile
 from jaxinterp._gpu.entry import entry
 
@@ -20,63 +19,41 @@ INTERPRETED = triton.knobs.runtime.interpret
 # int32 indexes anything smaller, with room for the lanes that overhang the last tile.
 INT32_LIMIT = 2**31 - 2**24
 
-# With no device to ask, lower for an H100.
-_DEFAULT_COMPUTE_CAPABILITY = 90
-
 
 def launch(
     kernel: Any,
     plan: Plan,
     tile: Tile,
     operands: Sequence[Array],
-    scratch: Sequence[Array],
-    out: Array | jax.ShapeDtypeStruct,
-) -> Array:
-    """The kernel's output. If `out` is an array, the kernel updates it in place."""
-    updated = [] if isinstance(out, jax.ShapeDtypeStruct) else [out]
-    inputs = [*updated, *operands, *scratch]
-    largest = max(plan.rows, plan.cells, tile.count, *(x.size for x in [*inputs, out]))
+    scratch: Sequence[Array] = (),
+    *,
+    updated: Sequence[Array] = (),
+    created: Sequence[ShapeDtypeStruct] = (),
+) -> list[Array]:
+    """Runs `kernel(plan, operands, *scratch, *updated, *created)`, and returns the last two."""
+    inputs = [*operands, *scratch, *updated]
+    outputs = [*created, *(ShapeDtypeStruct(x.shape, x.dtype) for x in updated)]
+    sizes = [x.size for x in inputs] + [x.size for x in outputs]
+    largest = max(plan.points, plan.cells, tile.count, *sizes)
     plan = dataclasses.replace(plan, tile=tile, index=index_dtype(largest))
     constants = {
-        **dict.fromkeys(name for name in entry.arg_names[len(inputs) + 1 :]),
         "body": kernel,
         "plan": _constant(plan),
-        "first": len(updated),
-        "scratch": len(updated) + len(operands),
-        "end": len(inputs) + 1,
+        "scratch": len(operands),
+        "end": len(inputs) + len(created),
     }
-    out_shape = jax.ShapeDtypeStruct(out.shape, out.dtype)
+    first_updated = len(inputs) - len(updated)
+    aliases = {first_updated + i: len(created) + i for i in range(len(updated))}
     if INTERPRETED:
-        return interpreter.call(
-            entry[(tile.programs,)], inputs, out_shape, bool(updated), constants
-        )
-
-    import jax_triton
-
-    return jax_triton.triton_call(
-        *inputs,
-        kernel=entry,
-        out_shape=out_shape,
-        grid=(tile.programs,),
-        name=f"jaxinterp_{kernel.__name__}",
-        num_warps=tile.warps,
-        num_stages=1,
-        compute_capability=compute_capability(),
-        input_output_aliases={0: 0} if updated else None,
-        **constants,
-    )
+        constants = dict.fromkeys(entry.arg_names[constants["end"] :]) | constants
+        results = interpreter.call(entry[(tile.programs,)], inputs, outputs, aliases, constants)
+    else:
+        results = launcher.call(inputs, outputs, aliases, constants)
+    return [*results[len(created) :], *results[: len(created)]]
 
 
 def index_dtype(size: int) -> np.dtype:
     return np.dtype(np.int32 if size < INT32_LIMIT else np.int64)
-
-
-def compute_capability() -> int:
-    try:
-        device = jax.local_devices(backend="cuda")[0]
-    except RuntimeError:
-        return _DEFAULT_COMPUTE_CAPABILITY
-    return int(device.compute_capability.replace(".", ""))
 
 
 class _Record:
@@ -84,6 +61,7 @@ class _Record:
 
     def __init__(self, original: Any) -> None:
         vars(self).update({name: _constant(x) for name, x in vars(original).items()})
+        self.original = original
         self._digest = hashlib.sha256(repr(original).encode()).hexdigest()
         self.type = tl.core.constexpr_type(self)  # Triton 3.6 asks the items of a tuple for this
 

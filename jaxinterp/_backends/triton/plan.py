@@ -1,6 +1,7 @@
 """A form as the Triton kernels see it: one hashable constant that specialises their source.
 
-The batch and point loops are counted together as *rows*, and the channel loops as *channels*.
+Points, nodes and cells are each numbered through the whole batch, and channels through all their
+loops, so a kernel turns one number into an offset.
 """
 
 import dataclasses
@@ -10,13 +11,11 @@ from collections.abc import Iterable
 import numpy as np
 from jax import Array
 
-from jaxinterp._backends.layout import Layout, Loop, count
+from jaxinterp._backends.layout import Layout, Loop, count, merged
+from jaxinterp._backends.triton import tuning
 from jaxinterp._core.form import Factor
 from jaxinterp._core.labels import STACK, Operand
 from jaxinterp._core.stencil import FAR
-
-# A thread keeps a pointer, a weight and a sum for each unrolled tap, in at most 255 registers.
-_MAX_UNROLLED_TAPS = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,11 +29,11 @@ class Digit:
 
 @dataclasses.dataclass(frozen=True)
 class View:
-    """Where an operand keeps each row and channel."""
+    """Where an operand keeps each channel of each lane, which is a point or a node."""
 
     operand: int | None  # its place among the inputs; None for the result
     start: int
-    rows: tuple[Digit, ...]
+    lanes: tuple[Digit, ...]
     channels: tuple[Digit, ...]
     planar: bool  # it has channels, and they are not adjacent
 
@@ -82,18 +81,21 @@ class Plan:
     primary: Lookup
     cofactors: tuple[Lookup, ...]
     values: View
-    result: View  # a grid's rows are its nodes, counted through the batch
+    result: View  # the lanes of a grid gradient are its nodes, and all others are points
     term_stride: int  # between the terms of a contraction
     summed: bool
-    rows: int
-    points: int  # rows per batch entry
-    cells: int  # as many as the primary has nodes, over the whole batch
+    points: int
+    points_per_grid: int
+    cells: int  # as many as the primary factor has nodes
     channels: int
     taps: int  # along one axis
-    window: int  # the primary's taps over all axes
+    window: int  # the primary factor's taps over all axes
     dtype: np.dtype
     weight_dtype: np.dtype
     far: int = FAR
+    min_crowd: int = tuning.MIN_CROWD
+    # The card to compile for, such as 90 for sm_90. The kernels do not read it.
+    card: int = 0
     # Set for each launch.
     index: np.dtype = np.dtype(np.int32)
     tile: Tile = Tile()
@@ -106,17 +108,14 @@ class Plan:
 
 def describe(layout: Layout) -> tuple[Plan, list[Array]]:
     """The plan, and the inputs that its views refer to."""
-    form, rows = layout.form, layout.batch + layout.points
+    form, points = layout.form, layout.batch + layout.points
     inputs = [x for x in form.operands if x.known is not None]
-
-    def steps(nest: tuple[Loop, ...], x: Operand) -> list[tuple[int, int]]:
-        return [(loop.size, loop.strides[x]) for loop in nest]
 
     def view(x: Operand, start: int = 0) -> View:
         place = None if x.known is None else inputs.index(x)
-        channels = _digits(steps(layout.channels, x))
+        channels = _digits(x, layout.channels)
         planar = bool(channels) and (channels[0].divisor, channels[0].stride) != (1, 1)
-        return View(place, start, _digits(steps(rows, x)), channels, planar)
+        return View(place, start, _digits(x, points), channels, planar)
 
     def axis(factor: Factor, d: int) -> Axis:
         stencil, extent = factor.stencil, factor.stencil.extents[d]
@@ -139,15 +138,15 @@ def describe(layout: Layout) -> tuple[Plan, list[Array]]:
             stride = layout.strides[x][STACK]
             direction = tuple(view(x, k * stride) for k in range(len(stencil.terms)))
         rank = len(stencil.extents)
-        rolled = sum(stencil.basis.taps ** (n + 1) > _MAX_UNROLLED_TAPS for n in range(rank))
+        rolled = sum(stencil.basis.taps ** (n + 1) > tuning.MAX_UNROLLED_TAPS for n in range(rank))
         axes = tuple(axis(factor, d) for d in range(rank))
         return Lookup(view(factor.grid), rank, axes, direction, rolled)
 
     stencil, result = form.primary.stencil, view(form.unknown)
     if form.kind == "scatter":
         spatial = zip(stencil.shape, layout.spatial_strides(form.primary), strict=True)
-        nodes = _digits([*steps(layout.batch, form.unknown), *spatial])
-        result = dataclasses.replace(result, rows=nodes)
+        nodes = [*layout.batch, *(Loop(size, {form.unknown: stride}) for size, stride in spatial)]
+        result = dataclasses.replace(result, lanes=_digits(form.unknown, nodes))
     plan = Plan(
         primary=lookup(form.primary),
         cofactors=tuple(map(lookup, form.cofactors)),
@@ -155,8 +154,8 @@ def describe(layout: Layout) -> tuple[Plan, list[Array]]:
         result=result,
         term_stride=layout.strides[form.unknown].get(STACK, 0),
         summed=count(layout.channels) > 1 and not result.channels,
-        rows=count(rows),
-        points=count(layout.points),
+        points=count(points),
+        points_per_grid=count(layout.points),
         cells=count(layout.batch) * math.prod(stencil.shape),
         channels=count(layout.channels),
         taps=stencil.basis.taps,
@@ -167,20 +166,37 @@ def describe(layout: Layout) -> tuple[Plan, list[Array]]:
     return plan, [x.array for x in inputs]
 
 
+def coordinates_only(plan: Plan, inputs: list[Array]) -> tuple[Plan, list[Array]]:
+    """Just what decides each point's cell: no grid, values, channels, weights or cofactors.
+
+    Lookups at the same points then make identical launches, which XLA merges into one.
+    """
+    used = list(dict.fromkeys(axis.coordinates.operand for axis in plan.primary.axes))
+    absent, no_weights = View(None, 0, (), (), False), (((0.0,),) * plan.taps,)
+
+    def bare(axis: Axis) -> Axis:
+        view = dataclasses.replace(axis.coordinates, operand=used.index(axis.coordinates.operand))
+        return dataclasses.replace(
+            axis, stride=0, coordinates=view, derivatives=(0,), polynomials=no_weights
+        )
+
+    axes = tuple(map(bare, plan.primary.axes))
+    primary = dataclasses.replace(plan.primary, grid=absent, axes=axes, direction=None)
+    plan = dataclasses.replace(
+        plan, primary=primary, cofactors=(), values=absent, result=absent, channels=1, summed=False
+    )
+    return plan, [inputs[i] for i in used if i is not None]
+
+
 def _polynomials(table: np.ndarray, derivative: int) -> tuple[tuple[float, ...], ...]:
-    return tuple(tuple(row[::-1][derivative:].tolist()) for row in table)
+    return tuple(tuple(tap[::-1][derivative:].tolist()) for tap in table)
 
 
-def _digits(steps: Iterable[tuple[int, int]]) -> tuple[Digit, ...]:
-    """The fewest digits that follow a nest of (size, stride), given outermost first."""
-    runs: list[tuple[int, int]] = []
-    for size, stride in reversed([step for step in steps if step[0] > 1]):
-        if runs and stride == math.prod(runs[-1]):
-            runs[-1] = (runs[-1][0] * size, runs[-1][1])
-        else:
-            runs.append((size, stride))
+def _digits(x: Operand, nest: Iterable[Loop]) -> tuple[Digit, ...]:
+    """The fewest digits that take an index through the nest to an offset in this operand."""
+    inward = merged(Loop(loop.size, {x: loop.strides[x]}) for loop in nest)
     return tuple(
-        Digit(math.prod(n for n, _ in runs[:i]), size if i + 1 < len(runs) else None, stride)
-        for i, (size, stride) in enumerate(runs)
-        if stride
+        Digit(count(inward[i + 1 :]), loop.size if i else None, loop.strides[x])
+        for i, loop in reversed(list(enumerate(inward)))
+        if loop.strides[x]
     )
