@@ -1,22 +1,20 @@
 """`python -m jaxinterp`: what is installed, whether it is right, and how fast it is."""
 
 import functools
-import platform
 import sys
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import jaxlib
 import numpy as np
 from jax import Array
 from jax.scipy import ndimage
 
 import jaxinterp
-from jaxinterp._backends import dispatch
-from jaxinterp._backends.native import library
-from jaxinterp._backends.protocol import Target
+from jaxinterp._backends.triton.backend import Triton
+from jaxinterp._diagnostics import gpu, installation
+from jaxinterp._diagnostics.comparison import TOLERANCE, relative_error
 from jaxinterp._diagnostics.timing import take_turns
 
 # name: channels, grid, points, mode
@@ -26,22 +24,6 @@ _CASES = {
     "feature plane": (48, (128, 128), (512, 256), "nearest"),
     "feature line": (48, (128,), (512, 256), "nearest"),
 }
-# Relative to the largest value. It allows for float32 sums of a thousand terms in another order.
-_TOLERANCE = 1e-4
-
-
-def _describe() -> None:
-    print(
-        f"jaxinterp {jaxinterp.__version__}, jax {jax.__version__}, jaxlib {jaxlib.__version__}, "
-        f"Python {platform.python_version()}, on {jax.devices()[0].device_kind}"
-    )
-    device = "cuda" if jax.default_backend() == "gpu" else jax.default_backend()
-    for name, backend in dispatch.BACKENDS.items():
-        reason = backend(Target(device, jax.devices()[0])).unavailable()
-        status = f"unavailable: {reason}" if reason else "ready"
-        if name == "native" and not reason:
-            status += f", using {library.selected()} of {', '.join(library.instruction_sets())}"
-        print(f"  {name:<10} {status}")
 
 
 def _warp(grid: tuple[int, ...], points: tuple[int, ...]) -> Array:
@@ -62,8 +44,7 @@ def _passes(sample: Callable[..., Array], mode: str) -> tuple[Callable[..., Any]
     return jax.jit(forward), jax.jit(gradients)
 
 
-def main() -> int:
-    _describe()
+def _report_against_stock() -> bool:
     print(f"\n{'against stock JAX':<18}{'error':>8}{'forward':>10}{'gradients':>11}")
     random, agree = np.random.default_rng(0), True
     for name, (channels, grid, points, mode) in _CASES.items():
@@ -75,15 +56,23 @@ def main() -> int:
         samplers = (jaxinterp.map_coordinates, ndimage.map_coordinates)
         for pair in zip(*(_passes(sample, mode) for sample in samplers), strict=True):
             ours, stock = (functools.partial(f, data, _warp(grid, points), cotangent) for f in pair)
-            for a, b in zip(jax.tree.leaves(ours()), jax.tree.leaves(stock()), strict=True):
-                errors.append(jnp.abs(a - b).max() / jnp.abs(b).max())
+            errors.append(relative_error(ours(), stock()))
             times = take_turns({"ours": ours, "stock": stock}, seconds=0.5)
             speedups.append(times["stock"] / times["ours"])
         error = np.max(errors)
-        agree &= bool(error <= _TOLERANCE)
+        agree &= bool(error <= TOLERANCE)
         print(f"{name:<18}{error:>8.0e}{speedups[0]:>9.1f}x{speedups[1]:>10.1f}x", flush=True)
     print("\nValues and gradients " + ("agree" if agree else "DO NOT AGREE") + " with stock JAX.")
-    return 0 if agree else 1
+    return agree
+
+
+def main() -> int:
+    target = installation.default_target()
+    print(*installation.describe(target), sep="\n", flush=True)
+    runs_triton = target.platform == "cuda" and not Triton(target).unavailable()
+    if runs_triton and not gpu.report():
+        return 1
+    return 0 if _report_against_stock() else 1
 
 
 if __name__ == "__main__":

@@ -1,0 +1,106 @@
+"""Each method of the Triton backend against the reference, on inputs of the kind that it serves."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxinterp import map_product
+from jaxinterp._backends.triton import tuning
+from jaxinterp._backends.triton.choice import Method
+from jaxinterp._diagnostics.comparison import TOLERANCE, relative_error
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    """A product of lookups, one for each grid's shape, with its value and all its gradients."""
+
+    grid_gradient: Method
+    shapes: tuple[tuple[int, ...], ...]
+    channels: int
+    points: int
+    mode: str
+    order: int = 1
+    channel_axis: int = 0
+
+    @property
+    def methods(self) -> tuple[Method, ...]:
+        return "gather", "contract", self.grid_gradient
+
+    def draw(self) -> tuple[Any, ...]:
+        """Grids, their coordinates, which reach a little outside, and a cotangent."""
+        random = np.random.default_rng(0)
+
+        def noise(*shape: int) -> np.ndarray:
+            planar = random.standard_normal((self.channels, *shape), np.float32)
+            return np.moveaxis(planar, 0, self.channel_axis)
+
+        points = [[random.uniform(-1, n, self.points) for n in shape] for shape in self.shapes]
+        grids = [noise(*shape) for shape in self.shapes]
+        return grids, [np.array(x, np.float32) for x in points], noise(self.points)
+
+    def function(self, backend: Any) -> Callable[..., Any]:
+        lookup = functools.partial(
+            map_product,
+            order=self.order,
+            mode=self.mode,
+            channel_axis=self.channel_axis,
+            prefilter=False,
+            backend=backend,
+            deterministic=self.grid_gradient != "atomic",
+        )
+
+        def with_gradients(grids: list[Array], points: list[Array], cotangent: Array) -> Any:
+            values, pull_back = jax.vjp(lookup, grids, points)
+            return values, pull_back(cotangent)
+
+        return with_gradients
+
+
+def cases() -> dict[str, Case]:
+    # With a node for each point, the 16 channels of two taps then take twice the cache.
+    sparse = tuning.CACHED_BYTES // 64
+    return {
+        "image": Case("sorted_stored", ((300, 301),), 3, 20_000, "constant"),
+        "crowded cubic": Case("sorted_stored", ((5,),), 12, 30_000, "mirror", order=3),
+        "sparse": Case("sorted_recomputed", ((sparse,),), 16, sparse, "wrap", channel_axis=-1),
+        "unordered": Case("atomic", ((9, 10, 11),), 4, 20_000, "reflect", channel_axis=-1),
+        "product": Case("sorted_stored", ((40,), (30, 31)), 16, 5_000, "nearest"),
+    }
+
+
+def check(case: Case) -> tuple[float, str | None]:
+    """The error, and what is wrong if anything is."""
+    arguments = case.draw()
+    lowered = jax.jit(case.function("triton")).lower(*arguments)
+    text = lowered.as_text(debug_info=True)
+    compiled = lowered.compile()
+    first, second = compiled(*arguments), compiled(*arguments)
+    error = relative_error(first, jax.jit(case.function("reference"))(*arguments))
+    if missing := [method for method in case.methods if f"triton_{method}" not in text]:
+        return error, f"did not run {', '.join(missing)}"
+    if not error <= TOLERANCE:
+        return error, "differs from the reference"
+    if case.grid_gradient != "atomic" and relative_error(first, second) != 0:
+        return error, "differs between two runs"
+    return error, None
+
+
+def report() -> bool:
+    """Prints a line for each case, and returns whether all are right."""
+    print(f"\n{'Triton kernels':<18}{'error':>8}  methods")
+    right = True
+    for name, case in cases().items():
+        print(f"{name:<18}", end="", flush=True)  # a crash then shows which case it was in
+        try:
+            error, fault = check(case)
+        except Exception as failure:  # a bug report needs the other cases too
+            error, fault = np.nan, f"{type(failure).__name__}: {failure}"
+        right &= not fault
+        print(f"{error:>8.0e}  {', '.join(case.methods)}" + (f"  FAILED: {fault}" if fault else ""))
+    print(f"\nThe Triton kernels {'agree' if right else 'DO NOT AGREE'} with the reference.")
+    return right
