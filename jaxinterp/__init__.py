@@ -6,7 +6,8 @@ import pkgutil
 # site-packages. Look in both.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
-from jaxinterp._api.grid_sample import affine_grid, grid_sample
+from jaxinterp._api.affine_grid import affine_grid
+from jaxinterp._api.grid_sample import grid_sample
 from jaxinterp._api.install import install
 from jaxinterp._api.map_coordinates import map_coordinates
 from jaxinterp._api.map_product import map_product
@@ -23,3 +24,7 @@ __all__ = [
     "map_product",
     "splat",
 ]
+
+# help(), repr() and pickle then use the public names, which outlive any move of a private module.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

@@ -143,21 +143,25 @@ def draw_nest(rng, shapes, depth):
     return nest, [tuple(shape) for shape in shapes]
 
 
-def stock_lookup(grid, rows, order, mode, cval=0.0, channel_axis=None):
+def stock_lookup(grid, components, order, mode, cval=0.0, channel_axis=None):
     """Stock JAX, with channels by vmap, and a mode for each axis by padding the grid."""
     if channel_axis is not None:
-        lookup = functools.partial(stock_lookup, rows=rows, order=order, mode=mode, cval=cval)
+        lookup = functools.partial(
+            stock_lookup, components=components, order=order, mode=mode, cval=cval
+        )
         return jax.vmap(lookup, channel_axis, channel_axis)(grid)
-    rows = list(rows)
+    components = list(components)
     if not isinstance(mode, str):
         for axis, (name, size) in enumerate(zip(mode, grid.shape, strict=True)):
             if name != "constant":
                 margin = 2 * size + 4  # beyond the reach of `draw_coordinate`
                 index = np.pad(np.arange(size), margin, _PAD_MODES[name])
                 grid = jnp.take(grid, index, axis)
-                rows[axis] = (jax.lax.round(rows[axis]) if order == 0 else rows[axis]) + margin
+                components[axis] = (
+                    jax.lax.round(components[axis]) if order == 0 else components[axis]
+                ) + margin
         mode = "constant"
-    return stock(grid, jnp.broadcast_arrays(*rows), order, mode, cval)
+    return stock(grid, jnp.broadcast_arrays(*components), order, mode, cval)
 
 
 def equations(jaxpr):

@@ -1,6 +1,7 @@
-"""The Python samples of each page run, top to bottom, in a fresh process."""
+"""The docstrings' examples are right, and each page's samples run in a fresh process."""
 
 import ast
+import doctest
 import importlib.util
 import re
 import subprocess
@@ -8,6 +9,8 @@ import sys
 from pathlib import Path
 
 import pytest
+
+import jaxinterp
 
 ROOT = Path(__file__).parents[1]
 SAMPLE = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -42,3 +45,11 @@ def test_samples_run(page, tmp_path):
     path.write_text(script, encoding="utf-8")
     run = subprocess.run([sys.executable, path], cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
+
+
+@pytest.mark.parametrize("name", jaxinterp.__all__)
+def test_a_docstring_has_an_example_that_is_right(name):
+    text = getattr(jaxinterp, name).__doc__
+    example = doctest.DocTestParser().get_doctest(text, {}, name, None, None)
+    failed, attempted = doctest.DocTestRunner().run(example)
+    assert attempted and not failed

@@ -14,7 +14,6 @@ from jax.typing import ArrayLike
 
 from jaxinterp._api.arguments import ShapeError, broadcast_shapes
 from jaxinterp._api.axes import point_axes
-from jaxinterp._api.modes import Mode
 from jaxinterp._core.form import Factor
 from jaxinterp._core.labels import STACK, Operand, label_broadcast
 from jaxinterp._core.stencil import MAX_AXIS_SIZE, Extent, Stencil, narrow_integers
@@ -23,38 +22,33 @@ from jaxinterp._core.weights import Basis
 Coordinates = ArrayLike | Sequence[ArrayLike]
 
 
-def is_traced(coordinates: Any) -> bool:
-    """Whether a list of coordinates could be rows of one array that XLA has yet to slice."""
-    return isinstance(coordinates, list | tuple) and isinstance(
-        next(iter(coordinates), None), jax.core.Tracer
-    )
-
-
 @dataclasses.dataclass(frozen=True)
 class Points:
-    """Coordinates as the caller gave them: one stacked array, or one array per axis."""
+    """Coordinates as the caller gave them: one stacked array, or a component for each axis."""
 
     coordinates: Array | tuple[Array, ...]
-    traced: bool = False
 
     @classmethod
-    def parse(cls, coordinates: Any, rank: int, traced: bool) -> "Points":
+    def parse(
+        cls, coordinates: Any, name: str, rank: int, grid: str, cures: dict[int, str]
+    ) -> "Points":
+        """Checks the argument `name` against a grid of `rank` axes.
+
+        An error describes the grid as `grid`, and offers `cures[n]` if there are n components.
+        """
         if isinstance(coordinates, list | tuple):
             coordinates = tuple(jnp.asarray(x) for x in coordinates)
         elif coordinates is None or (coordinates := jnp.asarray(coordinates)).ndim == 0:
-            raise TypeError("coordinates must hold one array for each axis, not a single value")
+            raise TypeError(f"{name} must hold one array for each axis, not a single value")
         if len(coordinates) != rank:
-            raise ValueError(
-                f"coordinates must be a sequence of length {rank}, one for each interpolated "
-                f"axis of input, but has length {len(coordinates)}"
-            )
+            raise ValueError(_wrong_count(coordinates, name, rank, grid, cures))
         for x in jax.tree.leaves(coordinates):
             if not (jnp.issubdtype(x.dtype, jnp.floating) or jnp.issubdtype(x.dtype, jnp.integer)):
-                raise TypeError(f"coordinates must be floating-point or integer, not {x.dtype}")
-        return cls(jax.tree.map(_widen, coordinates), traced)
+                raise TypeError(f"{name} must be floating-point or integer, not {x.dtype}")
+        return cls(jax.tree.map(_widen, coordinates))
 
     @property
-    def rows(self) -> list[Array]:
+    def components(self) -> list[Array]:
         return list(self.coordinates)
 
     @property
@@ -67,34 +61,14 @@ class Points:
             return broadcast_shapes((x.shape for x in self.coordinates), "coordinates")
         return self.coordinates.shape[1:]
 
-    def cut(self, modes: Sequence[Mode], shape: Sequence[int]) -> Array | None:
-        """Where a `scipy-constant` axis puts a point outside, if there is such an axis."""
-        return self.beyond([mode.cuts for mode in modes], shape)
-
-    def beyond(self, axes: Sequence[bool], shape: Sequence[int]) -> Array | None:
-        """Where a point lies outside `[0, size - 1]` on any of the chosen axes."""
-        if not any(axes):
-            return None
+    def beyond(self, axes: Sequence[bool], shape: Sequence[int]) -> Array:
+        """Where a point lies outside `[0, size - 1]` on any chosen axis. There is at least one."""
         outside = [
-            _is_beyond(x, size)
-            for x, size, chosen in zip(self.rows, shape, axes, strict=True)
+            is_beyond(x, size)
+            for x, size, chosen in zip(self.components, shape, axes, strict=True)
             if chosen
         ]
         return functools.reduce(operator.or_, (jnp.broadcast_to(x, self.shape) for x in outside))
-
-    def for_grid(self, modes: Sequence[Mode], extents: Sequence[Extent]) -> "Points":
-        """The same points in a form that the primitives take."""
-        wide = any(dtype.kind in "iu" and dtype != np.int32 for dtype in self.dtypes)
-        if not wide and not any(mode.wraps or mode.cuts for mode in modes):
-            return self
-        rows = []
-        for x, mode, extent in zip(self.rows, modes, extents, strict=True):
-            if mode.wraps:
-                x = _wrap_as_scipy(x, extent.size)
-            if mode.cuts:  # the caller discards these points, which must have no slope either
-                x = jnp.where(_is_beyond(x, extent.size), 0, x)
-            rows.append(narrow_integers(x, extent) if x.dtype.kind in "iu" else x)
-        return Points(tuple(rows))
 
     def factor(
         self, grid: Operand, basis: Basis, extents: tuple[Extent, ...], shape: tuple[int, ...]
@@ -102,12 +76,23 @@ class Points:
         """The lookup of a grid at these points, broadcast to `shape`."""
         _check_extents(extents, shape)
         axes, stencil = point_axes(shape), Stencil.plain(basis, extents)
-        if isinstance(self.coordinates, tuple) or self.shape != shape:
-            coords = tuple(label_broadcast(x, axes, shape) for x in self.rows)
-            alike = len({(x.axes, x.array.dtype) for x in coords}) == 1
-            restack = len(coords[0].axes) if self.traced and alike else None
-            return Factor(grid, coords, None, stencil, restack)
-        return Factor(grid, (Operand((STACK, *axes), self.coordinates),), None, stencil)
+        ready = all(dtype.kind == "f" or dtype == np.int32 for dtype in self.dtypes)
+        if not isinstance(self.coordinates, tuple) and ready and self.shape == shape:
+            return Factor(grid, (Operand((STACK, *axes), self.coordinates),), None, stencil)
+        components = [
+            x if ready or x.dtype.kind == "f" else narrow_integers(x, extent)
+            for x, extent in zip(self.components, extents, strict=True)
+        ]
+        coords = tuple(label_broadcast(x, axes, shape) for x in components)
+        return Factor(grid, coords, None, stencil)
+
+
+def is_beyond(x: Array, size: int) -> Array:
+    """Where a component lies outside `[0, size - 1]`."""
+    last = jnp.asarray(size - 1, np.int32)
+    limit = last.astype(x.dtype)
+    # On a long axis float32 may round the last index up, to a position that is already outside.
+    return (x < 0) | jnp.where(limit.astype(np.int32) > last, x >= limit, x > limit)
 
 
 def _widen(coordinate: Array) -> Array:
@@ -117,15 +102,30 @@ def _widen(coordinate: Array) -> Array:
     return coordinate.astype(np.float32 if floating else np.int32)
 
 
-def _is_beyond(x: Array, size: int) -> Array:
-    return (x < 0) | (x > jnp.asarray(size - 1, x.dtype))
-
-
-def _wrap_as_scipy(x: Array, size: int) -> Array:
-    period = jnp.asarray(jax.core.max_dim(size - 1, 1), x.dtype)
-    remainder = lax.rem(x, period)
-    raised = jnp.where(remainder > 0, remainder, remainder + period)  # under `jet`, rem is floored
-    return jnp.where(x < 0, raised, jnp.where(x > period, remainder, x))
+def _wrong_count(
+    coordinates: Array | tuple[Array, ...], name: str, rank: int, grid: str, cures: dict[int, str]
+) -> str:
+    count, shape, array = len(coordinates), None, name
+    if not isinstance(coordinates, tuple):
+        shape = coordinates.shape
+    elif len(shapes := {x.shape for x in coordinates}) == 1:
+        shape, array = (count, *shapes.pop()), f"jnp.asarray({name})"
+    sentences = [
+        f"{name} must have length {rank}, one for each interpolated axis of {grid}, but has "
+        f"length {count}" + (f" and shape {shape}." if shape else ".")
+    ]
+    stacked_last = shape and len(shape) > 1 and (shape[-1] == rank or shape[-1] in cures)
+    if shape and stacked_last:
+        sentences.append(
+            "If the points are stacked last, as in a channel-last flow field, pass "
+            f"jnp.moveaxis({array}, -1, 0)."
+        )
+        if shape[-1] != count:
+            sentences.append(cures.get(shape[-1], ""))
+    elif rank == 1:
+        sentences.append(f"For points along one axis, pass [{array}].")
+    sentences.append(cures.get(count, ""))
+    return " ".join(filter(None, sentences))
 
 
 def _check_extents(extents: Sequence[Extent], points: tuple[int, ...]) -> None:

@@ -1,7 +1,9 @@
-"""`map_product`, a product of lookups that stores none of them."""
+"""`map_product`, a product of lookups in one pass."""
 
+from __future__ import annotations
+
+import dataclasses
 import functools
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,16 +13,17 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxinterp._api import arguments
-from jaxinterp._api.axes import point_axes
-from jaxinterp._api.coordinates import Coordinates, Points, is_traced
-from jaxinterp._api.interpolator import Interpolation
-from jaxinterp._api.modes import ModeNames, hashable_modes
+from jaxinterp._api.arguments import Settings, broadcast_shapes, check_flag, parse_settings
+from jaxinterp._api.axes import ChannelAxis
+from jaxinterp._api.coordinates import Coordinates
+from jaxinterp._api.interpolator import Interpolator
+from jaxinterp._api.modes import ModeNames
+from jaxinterp._api.restack import restacked
 from jaxinterp._api.sampling import coefficients
 from jaxinterp._core import dtypes
 from jaxinterp._core.form import Form
 from jaxinterp._core.labels import Operand
-from jaxinterp._core.options import Options
+from jaxinterp._core.options import BackendName
 from jaxinterp._primitives.lookup import evaluate
 
 MAX_FACTORS = 6
@@ -35,90 +38,107 @@ def map_product(
     channel_axis: int | None = None,
     sum_channels: bool = False,
     prefilter: bool = True,
-    backend: str | None = None,
+    backend: BackendName | None = None,
     deterministic: bool = True,
 ) -> Array:
-    """The product of `map_coordinates(inputs[i], coordinates[i], ...)`, in one fused pass.
+    """The product over i of `map_coordinates(inputs[i], coordinates[i], ...)`, with `cval=0`.
 
-    Neither the result nor a gradient stores anything per factor.
+    It is differentiable, to any order, in `inputs` and `coordinates`, and keeps no factor's values
+    from the forward pass for the backward pass. The other arguments are static.
+
+    The kernels multiply as they go where they can. Each factor's values are a temporary array
+    instead under a `vmap` over only some of the grids, and on a CPU where that is faster: with no
+    channel axis or fewer than three channels, or with so few points that most of a grid goes
+    unread. The reference backend leaves the choice to XLA.
 
     Args:
-      inputs: one to six real floating-point grids. With `channel_axis`, all have the same number
+      inputs: one to six real floating-point grids. Their ranks may differ, but not their number
         of channels.
-      coordinates: for each grid, its coordinates as in `map_coordinates`. All broadcast together.
+      coordinates: for each grid, one array of indices for each interpolated axis: stacked along
+        axis 0, or in a list or tuple. All of them broadcast together.
+      order: 0 for the nearest node, 1 for linear, and 2 to 5 for SciPy's B-splines.
+      mode: what lies beyond the edge: `constant`, `nearest`, `wrap`, `mirror`, `reflect`, or any
+        other that `map_coordinates` takes. Grids of one rank may have a name for each axis.
+      channel_axis: the first or the last axis of every grid, if that axis is not to be
+        interpolated.
       sum_channels: whether to sum the product over the channel axis.
-      order, mode, channel_axis, prefilter, backend, deterministic: as in `map_coordinates`, with
-        a `cval` of zero. A sequence of modes applies to the axes of every grid.
+      prefilter: from order 2, False takes the grids as spline coefficients.
+      backend: `native`, `triton` or `reference`. None takes `JAXINTERP_BACKEND`, or else the
+        fastest that can serve the call.
+      deterministic: False lets a GPU sum the grids' gradients with atomics.
 
     Returns:
-      An array with the coordinates' shape, plus the channel axis unless it is summed, in the
+      An array with the shape of the points, plus the channel axis unless it is summed, in the
       inputs' promoted dtype.
+
+    Raises:
+      ValueError: the inputs, their coordinates, `channel_axis` and the number of modes do not fit
+        together, or `backend` is unknown.
+      TypeError: an input is not real floating-point, coordinates are complex or boolean, or a
+        static argument is traced.
+      NotImplementedError: `order` or `mode` is unknown, or the named backend does not serve the
+        call.
+      RuntimeError: the named backend cannot run here.
+
+    Example:
+      >>> import jax.numpy as jnp
+      >>> from jaxinterp import map_product
+      >>> plane, line = jnp.ones((16, 8, 8)), jnp.full((16, 8), 2.0)
+      >>> x, y, z = jnp.full((3, 4), 4.5)
+      >>> map_product([plane, line], [[x, y], [z]], 1, channel_axis=0, sum_channels=True).tolist()
+      [32.0, 32.0, 32.0, 32.0]
     """
-    coordinates = tuple(coordinates)
     return _map_product(
         tuple(inputs),
-        coordinates,
-        arguments.check_order(order),
-        hashable_modes(mode),
-        channel_axis,
-        sum_channels,
-        prefilter,
-        tuple(map(is_traced, coordinates)),
-        Options.parse(backend, deterministic),
+        tuple(map(restacked, coordinates)),
+        check_flag(sum_channels, "sum_channels"),
+        parse_settings(order, mode, channel_axis, prefilter, backend, deterministic),
     )
 
 
-@functools.partial(jax.jit, static_argnums=range(2, 9))
+@functools.partial(jax.jit, static_argnums=(2, 3))
 def _map_product(
-    inputs: Sequence[Any],
-    coordinates: Sequence[Any],
-    order: int,
-    mode: ModeNames,
-    channel_axis: int | None,
-    sum_channels: bool,
-    prefilter: bool,
-    traced: tuple[bool, ...],
-    options: Options,
+    inputs: Sequence[Any], coordinates: Sequence[Any], sum_channels: bool, settings: Settings
 ) -> Array:
-    grids = [jnp.asarray(grid) for grid in inputs]
-    hows = [Interpolation.parse(x.ndim, order, mode, channel_axis, prefilter) for x in grids]
-    _check(grids, len(coordinates), channel_axis, sum_channels)
-    points = [
-        Points.parse(own, len(how.modes), own_traced)
-        for own, how, own_traced in zip(coordinates, hows, traced, strict=True)
-    ]
-    shape = arguments.broadcast_shapes((own.shape for own in points), "the factors' coordinates")
-
-    factors, cuts = [], []
-    for grid, how, own in zip(grids, hows, points, strict=True):
-        if (cut := own.cut(how.modes, how.spatial_shape(grid))) is not None:
-            cuts.append(jnp.broadcast_to(cut, shape))
-        grid = coefficients(grid, None, how, options)
-        factors.append(how.factor(grid, how.spatial_shape(grid), own, shape))
+    inputs = [jnp.asarray(x) for x in inputs]
+    hows = [Interpolator.for_input(settings, x, f"inputs[{i}]") for i, x in enumerate(inputs)]
+    _check(inputs, len(coordinates), hows, sum_channels)
+    lookups = []
+    for i, (input, how) in enumerate(zip(inputs, hows, strict=True)):
+        grid = coefficients(input, None, how, settings.options)
+        points = how.points(coordinates[i], grid, f"inputs[{i}]", f"coordinates[{i}]")
+        lookups.append((how, grid, points))
+    common = broadcast_shapes((x.shape for *_, x in lookups), "the factors' coordinates")
+    factors = tuple(how.factor(grid, how.shape_of(grid), x, common) for how, grid, x in lookups)
 
     with jax.numpy_dtype_promotion("standard"):
-        dtype = np.dtype(jnp.result_type(*(grid.dtype for grid in grids)))
-    axes = point_axes(shape) if sum_channels else hows[0].value_axes(shape)
-    result = evaluate(Form(Operand(axes), tuple(factors), dtypes.working(dtype)), options)
-    if cuts:
-        cut = functools.reduce(operator.or_, cuts)
-        result = jnp.where(cut if sum_channels else hows[0].along_points(cut), 0, result)
+        dtype = np.dtype(jnp.result_type(*(x.dtype for x in inputs)))
+    channels = ChannelAxis(None) if sum_channels else hows[0].channels
+    form = Form(Operand(channels.value_axes(common)), factors, dtypes.working(dtype))
+    result = evaluate(form, settings.options)
+    for how, grid, points in lookups:
+        result = dataclasses.replace(how, channels=channels).cut(result, how.shape_of(grid), points)
     return dtypes.restore(result, dtype)
 
 
-def _check(grids: list[Array], count: int, channel_axis: int | None, sum_channels: bool) -> None:
-    if not 1 <= len(grids) <= MAX_FACTORS:
-        raise ValueError(f"map_product takes 1 to {MAX_FACTORS} inputs, not {len(grids)}")
-    if count != len(grids):
-        raise ValueError(f"there are {len(grids)} inputs but {count} sets of coordinates")
-    for grid in grids:
-        if not jnp.issubdtype(grid.dtype, jnp.floating):
+def _check(
+    inputs: Sequence[Array], count: int, hows: Sequence[Interpolator], sum_channels: bool
+) -> None:
+    if not 1 <= len(inputs) <= MAX_FACTORS:
+        raise ValueError(f"map_product takes 1 to {MAX_FACTORS} inputs, not {len(inputs)}")
+    if count != len(inputs):
+        raise ValueError(f"there are {len(inputs)} inputs but {count} sets of coordinates")
+    for input in inputs:
+        if not jnp.issubdtype(input.dtype, jnp.floating):
             raise TypeError(
-                f"map_product takes real floating-point inputs, not {grid.dtype}: "
+                f"map_product takes real floating-point inputs, not {input.dtype}: "
                 "cast them, or multiply the results of map_coordinates"
             )
-    if channel_axis is None:
-        if sum_channels:
-            raise ValueError("sum_channels needs a channel_axis, 0 or -1")
-    elif len(channels := {grid.shape[channel_axis] for grid in grids}) > 1:
-        raise ValueError(f"all inputs must have the same number of channels, not {channels}")
+    channels = hows[0].channels
+    if sum_channels and not channels.present:
+        raise ValueError("sum_channels needs a channel_axis, 0 or -1")
+    if len({channels.pick(x.shape) for x in inputs}) > 1:
+        raise ValueError(
+            "all inputs must have the same number of channels, but have shapes "
+            f"{[x.shape for x in inputs]} with channel_axis={channels.position}"
+        )

@@ -2,7 +2,22 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
+
+ModeName = Literal[
+    "constant",
+    "nearest",
+    "wrap",
+    "mirror",
+    "reflect",
+    "scipy-constant",
+    "scipy-wrap",
+    "grid-constant",
+    "grid-wrap",
+    "grid-mirror",
+]
+# `str` admits a name that is chosen at run time. Editors still offer the literals.
+ModeNames = ModeName | str | Sequence[ModeName]
 
 # SciPy's margin around a grid whose boundary the spline filter cannot express.
 _PADDING = 12
@@ -10,7 +25,8 @@ _PADDING = 12
 
 @dataclasses.dataclass(frozen=True)
 class Mode:
-    boundary: str  # what taps outside the grid read: one of `_stencil.BOUNDARIES`
+    name: str
+    boundary: str  # what taps outside the grid read: one of `stencil.BOUNDARIES`
     filter_boundary: str
     padding: int = 0  # nodes added at each end before filtering
     cuts: bool = False  # gives cval outside [0, size - 1]
@@ -18,13 +34,16 @@ class Mode:
 
 
 MODES = {
-    "constant": Mode("constant", "mirror", _PADDING),
-    "nearest": Mode("nearest", "reflect", _PADDING),
-    "wrap": Mode("wrap", "wrap"),
-    "mirror": Mode("mirror", "mirror"),
-    "reflect": Mode("reflect", "reflect"),
-    "scipy-constant": Mode("mirror", "mirror", cuts=True),
-    "scipy-wrap": Mode("mirror", "mirror", wraps=True),
+    mode.name: mode
+    for mode in (
+        Mode("constant", "constant", "mirror", _PADDING),
+        Mode("nearest", "nearest", "reflect", _PADDING),
+        Mode("wrap", "wrap", "wrap"),
+        Mode("mirror", "mirror", "mirror"),
+        Mode("reflect", "reflect", "reflect"),
+        Mode("scipy-constant", "mirror", "mirror", cuts=True),
+        Mode("scipy-wrap", "mirror", "mirror", wraps=True),
+    )
 }
 MODES |= {
     "grid-constant": MODES["constant"],
@@ -32,21 +51,21 @@ MODES |= {
     "grid-mirror": MODES["reflect"],
 }
 
-ModeNames = str | Sequence[str]
 
-
-def hashable_modes(mode: ModeNames) -> ModeNames:
-    return tuple(mode) if isinstance(mode, list) else mode
-
-
-def parse_modes(mode: ModeNames, rank: int) -> tuple[Mode, ...]:
-    """One mode for each of `rank` axes."""
-    names: tuple[Any, ...] = tuple(mode) if isinstance(mode, tuple | list) else (mode,) * rank
-    for name in names:
-        if name not in MODES:
+def check_modes(mode: Any) -> str | tuple[str, ...]:
+    """One known name, or a tuple of them."""
+    several = isinstance(mode, tuple | list)
+    for name in mode if several else [mode]:
+        if not isinstance(name, str) or name not in MODES:
             raise NotImplementedError(
                 f"mode {name!r} is not supported; the modes are {', '.join(MODES)}"
             )
+    return tuple(mode) if several else mode
+
+
+def modes_for(mode: str | tuple[str, ...], rank: int) -> tuple[Mode, ...]:
+    """One mode for each of `rank` axes."""
+    names = mode if isinstance(mode, tuple) else (mode,) * rank
     if len(names) != rank:
         raise ValueError(
             f"mode must be one name, or one for each of the {rank} interpolated axes, "

@@ -9,10 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxinterp._api.axes import with_channels
 from jaxinterp._api.coefficients import to_coefficients
 from jaxinterp._api.coordinates import Points
-from jaxinterp._api.interpolator import Interpolation
+from jaxinterp._api.interpolator import Interpolator
 from jaxinterp._core import dtypes
 from jaxinterp._core.form import Form
 from jaxinterp._core.labels import Operand
@@ -20,24 +19,21 @@ from jaxinterp._core.options import Options
 from jaxinterp._core.weights import bspline
 from jaxinterp._primitives.lookup import evaluate
 
-_NUMBERS = (float, int, complex, np.generic)
+# A `cval` of these types is static, so that a zero can be left out of the program.
+NUMBERS = (float, int, complex, np.generic)
 
 
-def split_cval(cval: Any) -> tuple[Any, Any]:
-    """`cval` as a traced and a static argument. A plain number is static, so zero costs nothing."""
-    return (None, cval) if isinstance(cval, _NUMBERS) else (cval, None)
-
-
-def parse_cval(cval: Any, input: Array, how: Interpolation) -> Array | None:
+def parse_cval(cval: Any, input: Array, how: Interpolator) -> Array | None:
     """A scalar or one value per channel, or None for a static zero."""
-    if split_cval(cval)[1] == 0:
+    if isinstance(cval, NUMBERS) and cval == 0:
         return None
     # Stock JAX casts cval to the data's dtype, and SciPy, which defines the splines, does not.
     keeps_fraction = how.basis.taps > 2 and dtypes.is_exact(input.dtype)
     cval = jnp.asarray(cval, float if keeps_fraction else input.dtype)
-    if cval.ndim and (how.channel_axis is None or cval.shape != (input.shape[how.channel_axis],)):
+    if cval.ndim and cval.shape != how.channels.pick(input.shape):
         raise ValueError(
-            f"cval must be a scalar, or hold one value per channel, but has shape {cval.shape}"
+            f"cval must be a scalar, or hold one value per channel, but has shape {cval.shape} "
+            f"for an input of shape {input.shape} with channel_axis={how.channels.position}"
         )
     return cval
 
@@ -46,20 +42,21 @@ def _finite(cval: Array) -> Array:
     return jnp.where(jnp.isfinite(cval), cval, 0)
 
 
-def coefficients(input: Array, cval: Array | None, how: Interpolation, options: Options) -> Array:
+def coefficients(input: Array, cval: Array | None, how: Interpolator, options: Options) -> Array:
     """The grid that `sample` reads: the input, padded and filtered if `how` asks for that."""
-    # Outside `jit`, which would return a copy.
+    # This test stays outside `jit`, which would return a copy of an unfiltered input.
     return _filtered(input, cval, how, options) if how.filtered else input
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3), inline=True)
-def _filtered(input: Array, cval: Array | None, how: Interpolation, options: Options) -> Array:
+def _filtered(input: Array, cval: Array | None, how: Interpolator, options: Options) -> Array:
     def filter_real(samples: Array, cval: Array | None) -> Array:
-        # An integer's precision hangs on the coordinates, which are not known yet.
+        # Integer data is sampled as precisely as its coordinates, which a `Spline` does not know
+        # yet, so it is filtered in the widest float that is enabled.
         exact = dtypes.is_exact(samples.dtype)
         samples = samples.astype(float if exact else dtypes.working(samples.dtype))
         if cval is not None:
-            cval = how.along_channels(_finite(cval).astype(samples.dtype), samples.ndim)
+            cval = how.channels.per_channel(_finite(cval).astype(samples.dtype), samples.ndim)
         return to_coefficients(samples, how.basis.taps - 1, how.modes_by_axis, cval, options)
 
     return dtypes.by_parts(filter_real, input, cval)
@@ -69,48 +66,52 @@ def sample(
     grid: Array,
     cval: Array | None,
     points: Points,
-    how: Interpolation,
+    how: Interpolator,
     dtype: np.dtype,
     options: Options,
 ) -> Array:
-    if how.basis.taps == 2 and dtypes.is_exact(dtype) and all(map(dtypes.is_exact, points.dtypes)):
-        how = dataclasses.replace(how, basis=bspline(0))  # no fractions: stay exact
+    """The values at `points` of a grid from `coefficients`, in the input's `dtype`."""
+    exact = dtypes.is_exact(dtype)
+    if how.basis.taps == 2 and exact and all(map(dtypes.is_exact, points.dtypes)):
+        # At integer coordinates linear interpolation returns a node, and order 0 copies it exactly.
+        how = dataclasses.replace(how, basis=bspline(0))
 
-    copied = how.basis.taps == 1 and dtypes.is_exact(grid.dtype)
-    working = grid.dtype if copied else dtypes.working(grid.dtype, points.dtypes)
-    factor = how.factor(grid, how.spatial_shape(grid), points, points.shape)
-    form = Form(Operand(how.value_axes(points.shape)), (factor,), working)
+    # A single tap copies integers in their own dtype. Anything else is summed in floating point.
+    copies = exact and how.basis.taps == 1
+    working = grid.dtype if copies else dtypes.working(grid.dtype, points.dtypes)
+    shape, axes = how.shape_of(grid), how.channels.value_axes(points.shape)
+    form = Form(Operand(axes), (how.factor(grid, shape, points, points.shape),), working)
+
+    # The lookup needs cval for taps outside a constant boundary. One that copies integers also
+    # needs it for undefined points, because its result cannot be NaN.
     constant = [mode.boundary == "constant" for mode in how.modes]
-    shape = how.unpadded(factor.stencil.shape)
-    fills = cval is not None and (any(constant) or copied)
+    reads_cval = cval is not None and (any(constant) or copies)
     cval = jnp.asarray(0 if cval is None else cval, working)
-    fill = how.along_channels(cval, len(form.values.axes))
+    broadcast_cval = how.channels.per_channel(cval, len(axes))
 
     def gather(outside: Array) -> Array:
-        axes = with_channels((), how.channel_axis) if outside.ndim else ()
-        return evaluate(dataclasses.replace(form, cval=Operand(axes, outside)), options)
+        operand = Operand(how.channels.labels if outside.ndim else (), outside)
+        return evaluate(dataclasses.replace(form, cval=operand), options)
 
-    if not fills:
+    if not reads_cval:
         result = evaluate(form, options)
     elif how.basis.taps <= 2:
         result = gather(cval)
     else:
-        # A spline's taps reach far outside, so a non-finite cval only replaces the points that
-        # lie outside themselves.
-        beyond = points.beyond(constant, shape)
-        assert beyond is not None
-        beyond = how.along_points(beyond)
+        # The taps of a spline reach outside from points well inside the grid, which a NaN or an
+        # infinite cval would spoil. So taps read such a cval as zero, and it then replaces the
+        # points that lie outside themselves.
+        beyond = how.channels.per_point(points.beyond(constant, shape), len(axes))
         result = dtypes.by_parts(
-            lambda x, fill: jnp.where(beyond & ~jnp.isfinite(fill), fill, x),
+            lambda x, cval: jnp.where(beyond & ~jnp.isfinite(cval), cval, x),
             gather(dtypes.by_parts(_finite, cval)),
-            fill,
+            broadcast_cval,
         )
-    if (cut := points.cut(how.modes, shape)) is not None:
-        result = jnp.where(how.along_points(cut), fill, result)
-    if dtypes.is_exact(dtype) and not copied:
-        result = jnp.where(
-            jnp.isnan(result), fill, result
-        )  # integers have no NaN for an undefined point
+    result = how.cut(result, shape, points, broadcast_cval)
+
+    if exact and not copies:
+        # An undefined point has given NaN, which an integer cannot hold.
+        result = jnp.where(jnp.isnan(result), broadcast_cval, result)
         if dtype == np.bool_ and how.basis.taps > 2:
             return result >= 0.5  # a spline rings, so hardly any value is exactly zero
     return dtypes.restore(result, dtype)

@@ -1,5 +1,7 @@
 """`splat`, the adjoint of `map_coordinates`."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -7,18 +9,26 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 
-from jaxinterp._api import arguments
+from jaxinterp._api.arguments import (
+    Settings,
+    ShapeError,
+    broadcast_shapes,
+    check_shape,
+    parse_settings,
+)
+from jaxinterp._api.axes import ChannelAxis
 from jaxinterp._api.coefficients import to_coefficients_transposed
-from jaxinterp._api.coordinates import Coordinates, Points, is_traced
-from jaxinterp._api.interpolator import Interpolation
-from jaxinterp._api.modes import ModeNames, hashable_modes
+from jaxinterp._api.coordinates import Coordinates, Points
+from jaxinterp._api.interpolator import Interpolator
+from jaxinterp._api.modes import ModeNames
+from jaxinterp._api.restack import restacked
 from jaxinterp._core import dtypes
 from jaxinterp._core.form import Form
 from jaxinterp._core.labels import label_broadcast
-from jaxinterp._core.options import Options
+from jaxinterp._core.options import BackendName, Options
 from jaxinterp._primitives.lookup import evaluate
 
 
@@ -31,81 +41,106 @@ def splat(
     *,
     channel_axis: int | None = None,
     prefilter: bool = True,
-    backend: str | None = None,
+    backend: BackendName | None = None,
     deterministic: bool = True,
 ) -> Array:
-    """Adds values into a new grid: the exact adjoint of `map_coordinates`, filter included.
+    """Adds values into a new grid: the exact adjoint of `map_coordinates` with `cval=0`.
+
+    It is differentiable, to any order, in `values` and `coordinates`. The other arguments are
+    static.
 
     Args:
-      values: one value per point, which broadcasts against the coordinates, plus any channel axis.
-      coordinates: where the points lie, as in `map_coordinates`. A NaN point adds nothing.
-      shape: the grid's spatial shape, without the channel axis.
-      order, mode, channel_axis, prefilter, backend, deterministic: as in `map_coordinates`. To
-        deposit particles with a spline's own non-negative weights, pass `prefilter=False`.
+      values: one value for each point, plus any channel axis. They broadcast against the points,
+        but may not have more axes than those.
+      coordinates: indices into the grid, one array for each axis of `shape`: stacked along axis 0,
+        or in a list or tuple. They broadcast together. A NaN point adds nothing.
+      shape: the grid's spatial shape, without the channel axis. An integer stands for one axis.
+      order: 0 for the nearest node, 1 for linear, and 2 to 5 for SciPy's B-splines.
+      mode: where weight beyond the edge goes, as one name or one for each axis. `constant` drops
+        it. `nearest`, `wrap`, `mirror`, `reflect` and the rest are as in `map_coordinates`.
+      channel_axis: the first or the last axis, counted in `values` or in the grid, if they have
+        channels. Both have them at the same end.
+      prefilter: from order 2, False leaves out the adjoint of the spline filter. That deposits
+        with the spline's own non-negative weights, as particle-mesh codes do.
+      backend: `native`, `triton` or `reference`. None takes `JAXINTERP_BACKEND`, or else the
+        fastest that can serve the call.
+      deterministic: False lets a GPU sum with atomics.
 
     Returns:
-      The grid, in the values' dtype. Integer values are summed exactly at order 0, and give a
-      floating-point grid at any other.
+      The grid, in the dtype of floating-point or complex values. At order 0, integers and booleans
+      are summed exactly, in the dtype that `jnp.sum` gives them. At other orders they give floats.
+      A Python number takes the precision of the coordinates, and at least float32.
+
+    Raises:
+      ValueError: `values`, the coordinates, `shape`, `channel_axis` and the number of modes do not
+        fit together, or `backend` is unknown.
+      TypeError: the coordinates are complex or boolean, or a static argument is traced.
+      NotImplementedError: `order` or `mode` is unknown, or the named backend does not serve the
+        call.
+      RuntimeError: the named backend cannot run here.
+
+    Example:
+      >>> import jax.numpy as jnp
+      >>> from jaxinterp import splat
+      >>> splat(1.0, [jnp.array([0.25, 2.0])], 4, 1).tolist()
+      [0.75, 0.25, 1.0, 0.0]
+
+      Order 0 is a segment sum:
+
+      >>> splat(jnp.array([1, 2, 4]), [jnp.array([2, 0, 2])], 3, 0).tolist()
+      [2, 0, 5]
     """
-    return _splat(
-        values,
-        coordinates,
-        arguments.hashable_shape(shape),
-        arguments.check_order(order),
-        hashable_modes(mode),
-        channel_axis,
-        prefilter,
-        is_traced(coordinates),
-        Options.parse(backend, deterministic),
-    )
+    settings = parse_settings(order, mode, channel_axis, prefilter, backend, deterministic)
+    return _splat(values, restacked(coordinates), check_shape(shape, "shape"), settings)
 
 
-@functools.partial(jax.jit, static_argnums=range(2, 9))
-def _splat(
-    values: Any,
-    coordinates: Any,
-    shape: tuple[int, ...],
-    order: int,
-    mode: ModeNames,
-    channel_axis: int | None,
-    prefilter: bool,
-    traced: bool,
-    options: Options,
-) -> Array:
-    shape = arguments.check_shape(shape, "shape")
+@functools.partial(jax.jit, static_argnums=(2, 3))
+def _splat(values: Any, coordinates: Any, shape: tuple[int, ...], settings: Settings) -> Array:
+    values, rank = jnp.asarray(values), len(shape)
     if not shape:
         raise ValueError("shape must have at least one axis")
-    has_channels = channel_axis is not None
-    how = Interpolation.parse(len(shape) + has_channels, order, mode, channel_axis, prefilter)
-    points = Points.parse(coordinates, len(shape), traced)
-    values = jnp.asarray(values)
-    if has_channels and values.ndim == 0:
-        raise ValueError(f"values is a scalar, so it has no channel_axis={channel_axis}")
-    if values.dtype == bool:
-        values = values.astype(np.int32)
-    if order > 0 and dtypes.is_exact(values.dtype):
-        values = values.astype(dtypes.working(values.dtype, points.dtypes))
+    if settings.channel_axis is not None and values.ndim == 0:
+        raise ValueError(f"values is a scalar, so it has no channel_axis={settings.channel_axis}")
+    ndims = {"values": values.ndim, "the grid": rank + 1}
+    how = Interpolator.of(settings, rank, ChannelAxis.parse(settings.channel_axis, ndims))
+    cures = {rank - 1: "If the grid has channels, leave them out of shape, and set channel_axis."}
+    points = Points.parse(coordinates, "coordinates", rank, f"shape={shape}", cures)
+    if len(how.channels.drop(values.shape)) > len(points.shape):
+        raise ShapeError(
+            f"values of shape {values.shape} with channel_axis={settings.channel_axis} have more "
+            f"axes than the points, of shape {points.shape}. If values has channels, set "
+            "channel_axis to 0 or -1. To add several values at each point, give the coordinates "
+            "an axis of size 1 for them."
+        )
+    dtype = _result_dtype(values, coordinates, points, settings.order)
+    values = values.astype(dtype if dtypes.is_exact(dtype) else dtypes.working(dtype))
+    return _deposit(values, points, shape, how, settings.options).astype(dtype)
 
-    return _deposit(values, points, shape, how, options).astype(values.dtype)
+
+def _result_dtype(values: Array, coordinates: Any, points: Points, order: int) -> np.dtype:
+    exact = dtypes.is_exact(values.dtype)
+    if exact and order == 0:
+        return jax.eval_shape(jnp.sum, values).dtype
+    given = map(jax.typeof, jax.tree.leaves(coordinates))
+    strong = [x.dtype for x in given if not x.weak_type and not dtypes.is_exact(x.dtype)]
+    if jax.typeof(values).weak_type and strong:
+        narrowest = np.complex64 if jnp.iscomplexobj(values) else np.float32
+        return np.result_type(narrowest, *map(dtypes.working, strong))
+    return dtypes.working(values.dtype, points.dtypes) if exact else values.dtype
 
 
 def _deposit(
-    values: Array, points: Points, shape: tuple[int, ...], how: Interpolation, options: Options
+    values: Array, points: Points, shape: tuple[int, ...], how: Interpolator, options: Options
 ) -> Array:
-    if not dtypes.is_exact(values.dtype):
-        values = values.astype(dtypes.working(values.dtype))
-    first, last = int(how.channel_axis == 0), values.ndim - int(how.channel_axis == -1)
-    own = values.shape[first:last]
-    common = arguments.broadcast_shapes([own, points.shape], "values and coordinates")
-    values = jnp.expand_dims(values, range(first, first + len(common) - len(own)))
-    full = (*values.shape[:first], *common, *values.shape[first + len(common) :])
-    if (cut := points.cut(how.modes, shape)) is not None:
-        cut = jnp.expand_dims(cut, range(len(common) - cut.ndim))
-        values = jnp.where(how.along_points(cut), 0, values)
+    channels = how.channels
+    own = channels.drop(values.shape)
+    common = broadcast_shapes([own, points.shape], "values and coordinates")
+    full = channels.join(common, channels.pick(values.shape))
+    missing = channels.drop(range(len(full)))[: len(common) - len(own)]
+    values = how.cut(lax.expand_dims(values, missing), shape, points)
 
-    padded = [size + 2 * pad for size, pad in zip(shape, how.padding, strict=True)]
-    factor = how.factor(None, padded, points, common)
-    operand = label_broadcast(values, how.value_axes(common), full)
+    operand = label_broadcast(values, channels.value_axes(common), full)
+    factor = how.factor(None, shape, points, common)
     grid = evaluate(Form(operand, (factor,), values.dtype), options)
     if how.filtered:
         order, modes = how.basis.taps - 1, how.modes_by_axis

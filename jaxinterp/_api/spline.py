@@ -1,5 +1,7 @@
 """`Spline`, which is `map_coordinates` in two steps."""
 
+from __future__ import annotations
+
 import functools
 from typing import Any
 
@@ -8,20 +10,44 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxinterp._api import arguments
-from jaxinterp._api.coordinates import Coordinates, Points, is_traced
-from jaxinterp._api.interpolator import Interpolation
+from jaxinterp._api.arguments import Settings, parse_options, parse_settings
+from jaxinterp._api.coordinates import Coordinates
+from jaxinterp._api.interpolator import Interpolator
 from jaxinterp._api.modes import ModeNames
+from jaxinterp._api.restack import restacked
 from jaxinterp._api.sampling import coefficients, parse_cval, sample
-from jaxinterp._core.options import Options
+from jaxinterp._core.options import BackendName, Options
 
 
 @jax.tree_util.register_pytree_node_class
 class Spline:
-    """A grid that is filtered once and sampled often. It is a pytree.
+    """A grid that is filtered once and sampled often.
 
-    `Spline(input, order, ...)(coordinates)` equals `map_coordinates(input, coordinates, order,
-    ...)`, whose arguments these are.
+    From order 2, `map_coordinates` filters the whole grid on each call. A `Spline` filters it when
+    built, and then gives the same results. It is a pytree, so it passes through `jit`, `vmap`,
+    `scan` and `grad`, and it can be pickled.
+
+    Args:
+      input: the grid, of any rank: bool, integer, floating-point or complex.
+      order: 0 for the nearest node, 1 for linear, and 2 to 5 for SciPy's B-splines.
+      mode: what lies beyond the edge, as one name or one for each interpolated axis: `constant`,
+        `nearest`, `wrap`, `mirror`, `reflect`, or any other that `map_coordinates` takes.
+      cval: the value outside in the constant modes: a scalar, or one for each channel.
+      channel_axis: the first or the last axis of `input`, if that axis is not to be interpolated.
+
+    Raises:
+      ValueError: `cval`, `channel_axis` or the number of modes does not fit the input.
+      TypeError: `order` or `channel_axis` is traced.
+      NotImplementedError: `order` or `mode` is unknown.
+
+    Example:
+      >>> import jax, jax.numpy as jnp
+      >>> from jaxinterp import Spline
+      >>> spline = Spline(jnp.array([10.0, 20, 40, 80]), 3, "mirror")
+      >>> spline
+      jaxinterp.Spline(order=3, mode='mirror', channel_axis=None, dtype=float32)
+      >>> print(f"{jax.jit(lambda spline, x: spline([x]))(spline, 0.5):.3f}")
+      13.500
     """
 
     def __init__(
@@ -34,28 +60,59 @@ class Spline:
         channel_axis: int | None = None,
     ) -> None:
         input = jnp.asarray(input)
-        order = arguments.check_order(order)
-        self._how = Interpolation.parse(input.ndim, order, mode, channel_axis, prefilter=True)
-        self._dtype = input.dtype
-        self._cval = parse_cval(cval, input, self._how)
-        self._grid = coefficients(input, self._cval, self._how, Options.parse(None, True))
+        settings = parse_settings(order, mode, channel_axis, True, None, True)
+        how = Interpolator.for_input(settings, input)
+        self._cval = parse_cval(cval, input, how)
+        self._grid = coefficients(input, self._cval, how, settings.options)
+        # These are plain values, so that a pickle or a printed pytree names no private class.
+        modes = tuple(mode.name for mode in how.modes)
+        self._static = settings.order, modes, how.channels.position, input.dtype
 
     def __call__(
-        self, coordinates: Coordinates, *, backend: str | None = None, deterministic: bool = True
+        self,
+        coordinates: Coordinates,
+        *,
+        backend: BackendName | None = None,
+        deterministic: bool = True,
     ) -> Array:
-        options = Options.parse(backend, deterministic)
-        return self._call(coordinates, is_traced(coordinates), options)
+        """Samples the grid at real coordinates.
 
-    @functools.partial(jax.jit, static_argnums=(2, 3))
-    def _call(self, coordinates: Any, traced: bool, options: Options) -> Array:
-        points = Points.parse(coordinates, len(self._how.modes), traced)
-        return sample(self._grid, self._cval, points, self._how, self._dtype, options)
+        Args:
+          coordinates: indices into the grid, one array for each interpolated axis: stacked along
+            axis 0, or in a list or tuple. They broadcast together.
+          backend: `native`, `triton` or `reference`. None takes `JAXINTERP_BACKEND`, or else the
+            fastest that can serve the call.
+          deterministic: False lets a GPU sum the grid gradient with atomics.
+
+        Returns:
+          An array with the shape of the points, plus any channel axis, in the input's dtype.
+
+        Raises:
+          ValueError: the coordinates do not fit the grid, or `backend` is unknown.
+          TypeError: the coordinates are complex or boolean.
+          NotImplementedError, RuntimeError: the named backend does not serve the call, or cannot
+            run here.
+        """
+        return _spline(self, restacked(coordinates), parse_options(backend, deterministic))
+
+    def __repr__(self) -> str:
+        order, modes, channel_axis, dtype = self._static
+        mode = modes[0] if len(set(modes)) == 1 else modes
+        return f"jaxinterp.Spline({order=}, {mode=}, {channel_axis=}, dtype={dtype})"
 
     def tree_flatten(self) -> tuple[Any, Any]:
-        return (self._grid, self._cval), (self._how, self._dtype)
+        return (self._grid, self._cval), self._static
 
     @classmethod
-    def tree_unflatten(cls, static: Any, leaves: Any) -> "Spline":
+    def tree_unflatten(cls, static: Any, leaves: Any) -> Spline:
         spline = object.__new__(cls)
-        (spline._grid, spline._cval), (spline._how, spline._dtype) = leaves, static
+        (spline._grid, spline._cval), spline._static = leaves, static
         return spline
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _spline(spline: Spline, coordinates: Any, options: Options) -> Array:
+    (grid, cval), (order, modes, channel_axis, dtype) = spline.tree_flatten()
+    how = Interpolator.for_input(Settings(order, modes, channel_axis, True, options), grid)
+    points = how.points(coordinates, grid, "the Spline's input")
+    return sample(grid, cval, points, how, dtype, options)

@@ -52,6 +52,8 @@ def evaluate(backend: Backend, form: Form, options: Options) -> Array:
         backend = Reference()
 
     simpler = functools.partial(evaluate, backend, options=options)
+    if not isinstance(backend, Reference) and any(x.stencil.wraps for x in form.factors):
+        return rewrites.wrapped_first(form, simpler)  # no kernel reads `Extent.wraps`
     if form.cofactors and not backend.fuses(form):
         return rewrites.unfused(form, simpler)
     if form.cval and not backend.adds_cval(form):

@@ -5,8 +5,6 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import jax.numpy as jnp
-
 from jaxinterp._core.form import Factor, Form
 from jaxinterp._core.labels import STACK, Operand, core, loops
 
@@ -37,21 +35,28 @@ class Layout:
     @classmethod
     def of(cls, form: Form) -> "Layout":
         """The layout of a form that is `fusable`."""
-        for factor in form.factors:
-            form = form.replace(factor, _restacked(factor))
         signature, sizes, result_shape = form.signature, form.sizes, form.result_shape
         strides = {}
         for x in form.operands:
             shape = result_shape if x.known is None else x.array.shape
             strides[x] = {label: math.prod(shape[i + 1 :]) for i, label in enumerate(x.axes)}
 
+        # A loop of one step needs no code. The values' order comes first, so that they are
+        # visited as they lie in memory.
         labels = [x for x in loops(form.values.axes, *signature.inputs) if sizes[x] != 1]
         on_grid, summed = form.primary.grid.axes, signature.summed
+
+        # A label along which no point moves can be a channel. But a kernel treats all channels
+        # alike: it sums over every one of them, or over none.
         channels = [x for x in labels if x not in form.point_labels]
         if form.kind == "scatter":
+            # A scatter keeps its channels. A label that the grid lacks is summed, like a point's.
             channels = [x for x in channels if x in on_grid]
         elif form.kind == "contract" or any(x in summed for x in channels):
+            # This call sums over channels, so any label that the result keeps goes elsewhere.
             channels = [x for x in channels if x in summed]
+
+        # Each other label either steps from one grid to the next, or stays in the same grid.
         batch = [x for x in labels if x in on_grid and x not in channels]
         points = [x for x in labels if x not in batch + channels]
 
@@ -89,16 +94,6 @@ def merged(nest: Iterable[Loop]) -> tuple[Loop, ...]:
 
 def count(nest: tuple[Loop, ...]) -> int:
     return math.prod(loop.size for loop in nest)
-
-
-def _restacked(factor: Factor) -> Factor:
-    axes = factor.coords[0].axes
-    if factor.restack is None or any(x.axes != axes for x in factor.coords):
-        return factor
-    position = len(axes) - factor.restack
-    stacked = jnp.stack([x.array for x in factor.coords], position)
-    coords = Operand((*axes[:position], STACK, *axes[position:]), stacked)
-    return dataclasses.replace(factor, coords=(coords,), restack=None)
 
 
 def fusable(form: Form) -> bool:

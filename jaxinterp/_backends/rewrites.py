@@ -6,13 +6,14 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxinterp._core import dtypes, outside
 from jaxinterp._core.form import Factor, Form
 from jaxinterp._core.labels import Axes, Operand, loops
-from jaxinterp._core.stencil import Stencil, Term
+from jaxinterp._core.stencil import Extent, Stencil, Term, narrow_integers, wrapped
 
 Evaluate = Callable[[Form], Array]
 
@@ -69,6 +70,36 @@ def as_real(form: Form, view: Callable[[Array], Any]) -> Form:
 
     factor = dataclasses.replace(form.primary, grid=real(form.primary.grid))
     return Form(real(form.values), (factor,), form.real_dtype)
+
+
+def wrapped_first(form: Form, evaluate: Evaluate) -> Array:
+    """A form with extents that wrap, as one with plain extents and coordinates that are inside."""
+    # float64 holds a wrapped position without loss. It never leaves the call, so the caller need
+    # not have enabled it.
+    with jax.enable_x64():
+        for factor in form.factors:
+            if not factor.stencil.wraps:
+                continue
+            extents = factor.stencil.extents
+            coords = tuple(
+                Operand(x.axes, _wrapped_position(x.array, extent)) if extent.wraps else x
+                for x, extent in zip(factor.components(), extents, strict=True)
+            )
+            extents = tuple(dataclasses.replace(extent, wraps=False) for extent in extents)
+            stencil = dataclasses.replace(factor.stencil, extents=extents)
+            form = form.replace(factor, dataclasses.replace(factor, coords=coords, stencil=stencil))
+        return evaluate(form)
+
+
+def _wrapped_position(coordinate: Array, extent: Extent) -> Array:
+    if dtypes.is_exact(coordinate.dtype):
+        return narrow_integers(coordinate, extent)
+    near, shift = wrapped(coordinate, extent)
+    position = near.astype(jnp.float64) + shift.astype(jnp.float64)
+    # A tiny negative coordinate must not round up to the last node, where the slope is another.
+    last, zero = (jnp.asarray(x, jnp.int32).astype(jnp.float64) for x in (extent.size - 1, 0))
+    rounded_up = (near < 0) & (near > -1) & (position == last)
+    return jnp.where(rounded_up, lax.nextafter(last, zero), position)
 
 
 def _lookup(form: Form, factor: Factor, labels: Axes, evaluate: Evaluate) -> Operand:

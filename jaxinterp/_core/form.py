@@ -3,7 +3,7 @@
     T = Σ values · Π_factors Σ_k direction[k] · (∂^terms[k] interpolate(grid))(coords)
 
 The outer sum runs over all loop labels. T is linear in `values` and in each factor's `grid` and
-`direction`, and a call solves for one of them: it yields the derivative of T in that operand.
+`direction`, and a call leaves one of them unknown: it evaluates the derivative of T in that one.
 
     gather      yields values       the forward pass, and its directional derivatives
     scatter     yields a grid       the grid gradient
@@ -25,12 +25,40 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxinterp._core.labels import STACK, Axes, Operand, Signature, loops
+from jaxinterp._core.dtypes import is_exact
+from jaxinterp._core.labels import STACK, Axes, Operand, Signature, core, loops
 from jaxinterp._core.stencil import Stencil
 
 
 def _static(**kwargs: Any) -> Any:
     return dataclasses.field(metadata={"static": True}, **kwargs)
+
+
+def _holds_operands(tree: Any) -> bool:
+    """False for what `jax.tree` builds around other leaves, such as shapes or placeholders."""
+    leaves = jax.tree.leaves(tree)
+    return bool(leaves) and all(isinstance(x, Operand) for x in leaves)
+
+
+def _require(condition: bool, invariant: str) -> None:
+    if not condition:
+        raise ValueError(f"malformed form: {invariant}")
+
+
+def _check_labels(operand: Operand, name: str, core_axes: int) -> None:
+    axes = operand.axes
+    _require(len(set(axes)) == len(axes), f"a label is repeated in {name}: {axes}")
+    _require(
+        {label for label in axes if label < 0} == set(map(core, range(core_axes))),
+        f"{name} must have {core_axes} core axes, not the labels {axes}",
+    )
+
+
+def _check_core_shape(operand: Operand | None, expected: tuple[int, ...]) -> None:
+    if operand and operand.known is not None:
+        sizes = dict(zip(operand.axes, operand.array.shape, strict=True))
+        shape = tuple(sizes[core(i)] for i in range(len(expected)))
+        _require(shape == expected, f"core axes of {shape} do not fit the stencil")
 
 
 @jax.tree_util.register_dataclass
@@ -45,9 +73,29 @@ class Factor:
     # One weight per term along STACK, in the form's real dtype. None is a single weight of 1.
     direction: Operand | None
     stencil: Stencil = _static()
-    # Set when separate coords may be the rows of one array, which has this many axes after the
-    # stacked one. XLA undoes slicing and restacking, whereas each row passed alone is a copy.
-    restack: int | None = _static(default=None)
+
+    def __post_init__(self) -> None:
+        if not _holds_operands(self):
+            return
+        rank = len(self.stencil.extents)
+        _check_labels(self.grid, "a grid", rank)
+        _require(
+            len(self.coords) == (1 if self.coords and self.stacked else rank),
+            "a factor needs stacked coordinates, or a component for each spatial axis",
+        )
+        for x in self.coords:
+            _check_labels(x, "coordinates", int(self.stacked))
+            _require(x.known is not None, "coordinates cannot be the unknown")
+        if self.direction:
+            _check_labels(self.direction, "a direction", 1)
+        _require(
+            all(len(term) == rank for term in self.stencil.terms),
+            "a term needs a derivative for each spatial axis",
+        )
+        _require(
+            self.direction is not None or len(self.stencil.terms) == 1,
+            "several terms need a direction",
+        )
 
     @property
     def stacked(self) -> bool:
@@ -67,9 +115,10 @@ class Factor:
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Form:
-    """T, with exactly one operand unknown.
+    """T, with one operand unknown.
 
-    Unknown values or an unknown direction carry all of `point_labels`.
+    Building a form checks its labels. Rules and rewrites change one operand at a time, so the rest
+    of its invariants need hold only when it is evaluated: see `check`.
     """
 
     values: Operand
@@ -79,8 +128,60 @@ class Form:
     # it may be complex: directions are then real, and T is the real part of the sum.
     dtype: np.dtype = _static()
     # What taps outside read in place of zero, in `dtype`. Only for a plain gather of one factor.
-    # Derivatives take it apart again (see `_fill`), so it is a shortcut and no part of T.
+    # Derivatives take it out again with `rewrites.cval_apart`: it is a shortcut, and no part of T.
     cval: Operand | None = None
+
+    def __post_init__(self) -> None:
+        if not _holds_operands(self):
+            return
+        _require(bool(self.factors), "there must be a factor")
+        _check_labels(self.values, "values", 0)
+        if self.cval:
+            _check_labels(self.cval, "cval", 0)
+
+    def check(self) -> None:
+        """Raises a ValueError unless the form can be evaluated on whole arrays."""
+        operands = self.operands
+        _require(len(set(operands)) == len(operands), "an operand can stand in only one place")
+        _require(sum(x.known is None for x in operands) == 1, "exactly one operand is unknown")
+        self._check_sizes()
+        _require(
+            self.kind == "scatter" or set(self.point_labels) <= set(self.unknown.axes),
+            "unknown values or an unknown direction must have every point label",
+        )
+        if self.cval:
+            plain = self.kind == "gather" and not self.cofactors and not self.primary.direction
+            _require(plain, "only a plain gather of one factor takes a cval")
+        self._check_dtypes()
+
+    def _check_sizes(self) -> None:
+        sizes: dict[int, int] = {}
+        for x in self.operands:
+            if x.known is not None:
+                _require(x.array.ndim == len(x.axes), "each axis of an array needs one label")
+                for label, size in zip(x.axes, x.array.shape, strict=True):
+                    agrees = label < 0 or sizes.setdefault(label, size) == size
+                    _require(agrees, f"the loop label {label} has two sizes")
+        _require(set(loops(self.unknown.axes)) <= set(sizes), "no array sizes the unknown")
+        for factor in self.factors:
+            stencil = factor.stencil
+            _check_core_shape(factor.grid, stencil.shape)
+            _check_core_shape(factor.coords[0], (len(stencil.extents),) if factor.stacked else ())
+            _check_core_shape(factor.direction, (len(stencil.terms),))
+
+    def _check_dtypes(self) -> None:
+        if self.dtype.kind == "c":
+            _require(not self.cofactors, "a complex form has one factor")
+        elif self.dtype not in (np.float32, np.float64):
+            copies = not self.cofactors and self.primary.stencil.basis.taps == 1
+            _require(copies and is_exact(self.dtype), f"taps cannot be summed in {self.dtype}")
+        expected = [(self.values, [self.dtype]), (self.cval, [self.dtype])]
+        for factor in self.factors:
+            expected += [(x, [*map(np.dtype, ("f4", "f8", "i4"))]) for x in factor.coords]
+            expected.append((factor.direction, [self.real_dtype]))
+        for x, allowed in expected:
+            if x and x.known is not None:
+                _require(x.array.dtype in allowed, f"{x.array.dtype} stands where {allowed} must")
 
     @property
     def real_dtype(self) -> np.dtype:
@@ -104,6 +205,7 @@ class Form:
 
     @property
     def cofactors(self) -> list[Factor]:
+        """Every factor but the primary one."""
         primary = self.primary
         return [factor for factor in self.factors if factor is not primary]
 
@@ -153,6 +255,11 @@ class Skeleton:
 
     tree: Any
     unknown: int
+
+    def __str__(self) -> str:
+        form = jax.tree.unflatten(self.tree, range(self.tree.num_leaves))
+        product = " * ".join(str(factor.stencil) for factor in form.factors)
+        return product if form.cval is None else f"{product} with cval"
 
     def with_arrays(self, signature: Signature, arrays: Sequence[Array]) -> Form:
         operands = [Operand(*pair) for pair in zip(signature.inputs, arrays, strict=True)]

@@ -70,6 +70,14 @@ class Signature:
     core_shape: tuple[int, ...]
     dtype: np.dtype
 
+    def __str__(self) -> str:
+        """As in an einsum, with a letter for each loop label and a digit for each core axis."""
+
+        def spell(axes: Axes) -> str:
+            return "".join(chr(ord("a") + x) if x >= 0 else str(core(0) - x) for x in axes)
+
+        return f"{','.join(map(spell, self.inputs))}->{spell(self.result)}"
+
     def sizes(self, shapes: Sequence[Sequence[int]]) -> dict[int, int]:
         """The size of each loop label, given the inputs' shapes."""
         return {

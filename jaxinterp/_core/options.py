@@ -19,7 +19,10 @@ class Options:
     @classmethod
     def parse(cls, backend: str | None, deterministic: bool) -> "Options":
         name = _DEFAULT if backend is None else backend
-        if name is not None and name not in BACKENDS:
+        if name is not None and not (isinstance(name, str) and name in BACKENDS):
             source = "JAXINTERP_BACKEND" if backend is None else "backend"
             raise ValueError(f"{source} must be one of {BACKENDS} or None, not {name!r}")
-        return cls(cast(BackendName | None, name), bool(deterministic))
+        return cls(cast(BackendName | None, name), deterministic)
+
+    def __str__(self) -> str:
+        return (self.backend or "fastest") + ("" if self.deterministic else ", not deterministic")

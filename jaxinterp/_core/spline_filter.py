@@ -22,6 +22,9 @@ class Filter:
     boundary: str  # mirror, reflect or wrap
     transposed: bool = False
 
+    def __str__(self) -> str:
+        return f"bspline{self.order}({self.boundary}){' transposed' if self.transposed else ''}"
+
     @property
     def poles(self) -> np.ndarray:
         at_nodes = np.trim_zeros(bspline(self.order).table(0)[:, 0])

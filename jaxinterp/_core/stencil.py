@@ -1,4 +1,4 @@
-"""Which taps a point reads and how they are weighted: the static description, and jax.numpy."""
+"""Which taps a point reads and with what weights: described statically, and in jax.numpy."""
 
 import dataclasses
 from typing import NamedTuple
@@ -29,6 +29,12 @@ class Extent:
     size: int
     boundary: str
     origin: int = 0
+    # Whether a coordinate is first wrapped into [0, size - 1], as in SciPy's `wrap` mode.
+    wraps: bool = dataclasses.field(default=False, kw_only=True)
+
+    def __str__(self) -> str:
+        origin = f" from {self.origin}" if self.origin else ""
+        return f"{self.size} {self.boundary}{origin}{' wrapped' if self.wraps else ''}"
 
     @property
     def period(self) -> int | None:
@@ -62,9 +68,18 @@ class Stencil:
     def plain(cls, basis: Basis, extents: tuple[Extent, ...]) -> "Stencil":
         return cls(basis, extents, ((0,) * len(extents),))
 
+    def __str__(self) -> str:
+        terms = "".join(f" d{''.join(map(str, term))}" for term in self.terms)
+        lookup = f"{self.basis.name}({', '.join(map(str, self.extents))})"
+        return lookup + terms if any(map(any, self.terms)) else lookup
+
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(extent.size for extent in self.extents)
+
+    @property
+    def wraps(self) -> bool:
+        return any(extent.wraps for extent in self.extents)
 
     def raised(self, term: Term, axis: int) -> Term | None:
         """`term` differentiated once more along `axis`, or None where that vanishes."""
@@ -86,15 +101,17 @@ class Location(NamedTuple):
 
 
 def locate(coordinate: Array, extent: Extent, taps: int, dtype: DTypeLike) -> Location:
-    """Splits float32, float64 or int32 coordinates, as `_weights` describes."""
+    """The place of float32, float64 or int32 coordinates, as `weights.py` defines it."""
     if coordinate.dtype == jnp.int32:
         node = narrow_integers(coordinate, extent)
         fraction = jnp.zeros_like(coordinate, dtype)
     else:
         coordinate = coordinate.astype(np.promote_types(coordinate.dtype, dtype))
-        coordinate, shift = _near(coordinate, extent)
-        whole = lax.round(coordinate) if taps == 1 else lax.floor(coordinate)
-        if taps > 1 and taps % 2:
+        coordinate, shift = (wrapped if extent.wraps else _near)(coordinate, extent)
+        # A wrapped position is never negative, so its ties go up whatever the coordinate's sign.
+        away_from_zero = taps == 1 and not extent.wraps
+        whole = lax.round(coordinate) if away_from_zero else lax.floor(coordinate)
+        if taps % 2 and not away_from_zero:
             whole = jnp.where(coordinate - whole >= 0.5, whole + 1, whole)
         node, fraction = whole.astype(jnp.int32) + shift, (coordinate - whole).astype(dtype)
     return Location(node + (extent.origin - (taps - 1) // 2), fraction)
@@ -102,10 +119,32 @@ def locate(coordinate: Array, extent: Extent, taps: int, dtype: DTypeLike) -> Lo
 
 def narrow_integers(coordinate: Array, extent: Extent) -> Array:
     """int32 coordinates within ±FAR that read the same taps as these, of 32 bits or more."""
+    if extent.wraps:
+        coordinate, shift = wrapped(coordinate, extent)
+        return coordinate + shift
     if extent.period is not None:
         coordinate = coordinate % jnp.asarray(extent.period, coordinate.dtype)
     lowest = max(-FAR, jnp.iinfo(coordinate.dtype).min)
     return jnp.clip(coordinate, lowest, FAR).astype(jnp.int32)
+
+
+def wrapped(coordinate: Array, extent: Extent) -> tuple[Array, Array]:
+    """A number and an int32 whose exact sum is the coordinate, wrapped into `[0, size - 1]`.
+
+    They stay apart because in float32 the sum would lose the fraction's low bits.
+    """
+    cycle = Extent(jax.core.max_dim(extent.size - 1, 1), "wrap")
+    if coordinate.dtype.kind == "f":
+        near, shift = _near(coordinate, cycle)
+        whole = lax.floor(near)
+    else:
+        near, shift = narrow_integers(coordinate, cycle), 0
+        whole = near
+    node = cycle.fold(whole.astype(jnp.int32) + shift)
+    # SciPy leaves the last node where it is, and puts negative multiples of the period there too.
+    multiple = (node == 0) & (near == whole) & (coordinate != 0)
+    last = multiple & (coordinate <= jnp.asarray(cycle.size, coordinate.dtype))
+    return near, jnp.where(last, jnp.asarray(cycle.size, jnp.int32), node) - whole.astype(jnp.int32)
 
 
 def _near(coordinate: Array, extent: Extent) -> tuple[Array, Array | int]:
@@ -116,8 +155,8 @@ def _near(coordinate: Array, extent: Extent) -> tuple[Array, Array | int]:
     if not isinstance(period, int) or int(coordinate.dtype.type(period)) == period:
         return lax.rem(coordinate, jnp.asarray(period, coordinate.dtype)), 0
 
-    # float32 cannot hold this period. A far coordinate is 24 bits times a power of two,
-    # so its remainder comes from doubling in integers.
+    # float32 cannot hold this period. A far coordinate is a 24-bit integer times a power of two,
+    # so take the integer's remainder and double it that many times, in int32.
     mantissa, exponent = jnp.frexp(coordinate)
     remainder = lax.fori_loop(
         np.int32(24),

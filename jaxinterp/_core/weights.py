@@ -1,6 +1,6 @@
 """Interpolation bases, as tables of polynomials that every backend evaluates.
 
-A basis with `taps` taps splits a coordinate c into a node and a fraction t = c - node:
+A basis with `taps` taps takes a coordinate c as a node and a fraction t = c - node:
 
     one tap             node = c rounded half away from zero
     an even number      node = floor(c)

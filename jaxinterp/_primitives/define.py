@@ -58,8 +58,9 @@ def _batch(
     def insert(axes: Axes, position: int | None) -> Axes:
         return axes if position is None else (*axes[:position], label, *axes[position:])
 
-    # The rule is not told `out_axes`. Those who map the last axis of a grid alone have
-    # channel-last data and want it back that way; everyone else gets vmap's default.
+    # A batching rule is not told `out_axes`, and a wrong guess costs a transpose. A caller who maps
+    # only the last axis of a grid has channel-last data, so the new axis goes last. Otherwise it
+    # goes first, which is vmap's default.
     channel_last = all(
         position is None or (position == len(axes) and any(a < 0 for a in axes) and i == 0)
         for i, (axes, position) in enumerate(zip(signature.inputs, mapped, strict=True))

@@ -1,4 +1,4 @@
-"""The gather, scatter and contract primitives, and their derivatives. See `_form`."""
+"""The gather, scatter and contract primitives, and their derivatives. See `_core/form.py`."""
 
 import dataclasses
 import functools
@@ -31,6 +31,7 @@ def evaluate(form: Form, options: Options) -> Array:
 
 
 def _evaluate(form: Form, options: Options) -> Array:
+    form.check()
     primitive = _PRIMITIVES[form.kind]
     return bind(primitive, form.arrays, form.signature, form.skeleton, options)
 
@@ -76,13 +77,20 @@ def _move_points(
 ) -> Iterator[Array]:
     """The tangent due to one factor's coordinates, if there is one.
 
-    d(Σ_k direction[k] ∂^α_k) = Σ_k,d direction[k] · velocity[d] · ∂^(α_k + e_d)
+    Moving the points along axis d differentiates each of the factor's terms once more along d:
+
+        d(Σ_k direction[k] ∂^α_k) = Σ_k,d direction[k] · velocity[d] · ∂^(α_k + e_d)
+
+    So the tangent is the same form with raised terms and a new direction.
     """
-    stencil = factor.stencil
+    # The velocity is the coordinates' tangent, for each spatial axis that has one.
     if factor.stacked and factor.coords[0] in moved:
         velocity = dict(enumerate(moved[factor.coords[0]].unstacked()))
     else:
         velocity = {d: moved[x] for d, x in enumerate(factor.coords) if x in moved}
+
+    # Several pairs of an old term k and an axis d may give one raised term, since ∂x∂y = ∂y∂x.
+    stencil = factor.stencil
     sources: dict[Term, list[tuple[int, int]]] = {}
     for k, term in enumerate(stencil.terms):
         for d in velocity:
@@ -100,37 +108,35 @@ def _move_points(
         return velocity[d].aligned(axes).astype(form.real_dtype)
 
     if factor.direction is form.unknown:
+        # This is a contract, whose result has an entry for each old term. Contract with the raised
+        # terms, and give each old term its own raised entries times their velocities.
         axes = form.unknown.axes
         slopes = Operand(axes, with_direction(form.unknown)).unstacked()
-        rows = [[jnp.zeros_like(slopes[0].array)] for _ in stencil.terms]
+        summands = [[jnp.zeros_like(slopes[0].array)] for _ in stencil.terms]
         for slope, pairs in zip(slopes, sources.values(), strict=True):
             for k, d in pairs:
-                rows[k].append(slope.array * speed(d, slope.axes))
-        yield _stack(rows, axes.index(STACK))
+                summands[k].append(slope.array * speed(d, slope.axes))
+        yield _stack_sums(summands, axes.index(STACK))
     elif factor.direction is None and factor.stacked:
+        # For a first derivative the stacked tangent is the new direction as it stands.
         tangent = moved[factor.coords[0]]
         yield with_direction(Operand(tangent.axes, tangent.array.astype(form.real_dtype)))
     else:
-        axes = factor.point_labels
-        old = [x.aligned(axes) for x in factor.direction.unstacked()] if factor.direction else None
-        rows = [
-            [old[k] * speed(d, axes) if old else speed(d, axes) for k, d in pairs]
+        # Otherwise a raised term's weight is the sum, over its sources, of the old weight times
+        # the velocity. It varies only along the labels that those have.
+        old = factor.direction.unstacked() if factor.direction else []
+        varying = loops(*(x.axes for x in (*velocity.values(), *old)))
+        axes = tuple(label for label in factor.point_labels if label in varying)
+        summands = [
+            [old[k].aligned(axes) * speed(d, axes) if old else speed(d, axes) for k, d in pairs]
             for pairs in sources.values()
         ]
-        # Labels that only unmoved coordinates have stay off the direction.
-        present = loops(
-            *(x.axes for x in velocity.values()), factor.direction.axes if factor.direction else ()
-        )
-        position = 0 if factor.restack is None else len(axes) - factor.restack
-        labels = (*axes[:position], STACK, *axes[position:])
-        absent = [i for i, label in enumerate(labels) if label >= 0 and label not in present]
-        kept = tuple(label for i, label in enumerate(labels) if i not in absent)
-        yield with_direction(Operand(kept, jnp.squeeze(_stack(rows, position), absent)))
+        yield with_direction(Operand((STACK, *axes), _stack_sums(summands, 0)))
 
 
-def _stack(rows: list[list[Array]], axis: int) -> Array:
-    """The sum of each row, broadcast to one shape and stacked."""
-    sums = jnp.broadcast_arrays(*(sum(row[1:], row[0]) for row in rows))
+def _stack_sums(summands: list[list[Array]], axis: int) -> Array:
+    """The sum of each list, broadcast to one shape and stacked."""
+    sums = jnp.broadcast_arrays(*(sum(own[1:], own[0]) for own in summands))
     return jnp.stack(placement.together(sums, [tuple(range(x.ndim)) for x in sums]), axis)
 
 
@@ -144,7 +150,9 @@ def _transpose(
     (linear,) = (x for x in form.operands if ad.is_undefined_primal(x.known))
     form = form.replace(form.unknown, Operand(signature.result, cotangent))
 
-    # Meet the conditions on an unknown's labels, and make up the difference afterwards.
+    # The new unknown cannot keep a label that no other operand has: the result is constant along
+    # it, and is broadcast afterwards. Unless it is a grid it must also have every point label, so
+    # it borrows those that it lacks, and the result is summed over them.
     elsewhere = loops(*(x.axes for x in form.operands if x is not linear))
     kept = tuple(label for label in linear.axes if label < 0 or label in elsewhere)
     is_grid = any(linear is factor.grid for factor in form.factors)

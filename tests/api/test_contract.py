@@ -28,8 +28,8 @@ class Line(NamedTuple):
     def embed(self, data, x):
         others = [i for i in range(self.rank) if i != self.axis]
         shape = [2 if i in others else len(data) for i in range(self.rank)]
-        rows = [jnp.full_like(x, 0.5) if i in others else x for i in range(self.rank)]
-        return jnp.broadcast_to(jnp.expand_dims(data, others), shape), jnp.stack(rows)
+        components = [jnp.full_like(x, 0.5) if i in others else x for i in range(self.rank)]
+        return jnp.broadcast_to(jnp.expand_dims(data, others), shape), jnp.stack(components)
 
     def __call__(self, x, mode="constant", cval=0, order=1, data=X, cotangent=1):
         # Every call has 8 points and a traced cval, so that they share a few programs.
@@ -194,8 +194,10 @@ def test_coordinates_keep_their_precision(backend):
     stripes = (np.arange(4096) % 2).astype(np.float16)
     assert_equal(map_coordinates(stripes, [3000.25], 1, backend=backend), 0.25)
     # An integer past 2**24, beside a float that it must not be stacked with.
-    rows = [np.int32([2**24 + 1, 2**31 - 1]), np.float32([0.5, 0.5])]
-    assert_equal(map_coordinates(np.stack([X, X], 1), rows, 1, "wrap", backend=backend), [20, 80])
+    components = [np.int32([2**24 + 1, 2**31 - 1]), np.float32([0.5, 0.5])]
+    assert_equal(
+        map_coordinates(np.stack([X, X], 1), components, 1, "wrap", backend=backend), [20, 80]
+    )
 
 
 @pytest.mark.parametrize(
@@ -274,8 +276,8 @@ def test_a_period_that_float32_cannot_hold(backend):
 
 
 @pytest.mark.parametrize("channels", [2, 3, 5, 21])
-def test_nan_stays_out_of_the_next_cell_in_memory(backend, channels):
-    # Vectors wider than a cell, or than a point's values, also load the start of the next.
+def test_nan_stays_out_of_the_next_node_in_memory(backend, channels):
+    # Vectors wider than the channels of a node or of a point also load the start of the next.
     grid, cotangent = np.ones((2, 2000, channels), np.float32)
     grid[2::3] = cotangent[1::2] = nan
     x = np.float32(3 * (np.arange(2000) // 4) + np.arange(2000) % 2 * 1e6 + 0.5)

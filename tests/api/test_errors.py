@@ -1,6 +1,7 @@
 """Bad input gets an error that names the cause and the valid choices."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -65,7 +66,12 @@ def test_the_same_exception_types_as_stock(changes, message):
         (dict(order=1.5), NotImplementedError, "order 1.5 is not supported"),
         (dict(mode=("wrap", "edge")), NotImplementedError, "mode 'edge' is not supported"),
         (dict(mode=["wrap"] * 3), ValueError, "each of the 2 interpolated axes, but has 3"),
-        (dict(channel_axis=1), ValueError, "None, 0 or -1, not 1"),
+        (dict(mode=[["wrap"], "wrap"]), NotImplementedError, r"mode \['wrap'\] is not supported"),
+        (dict(mode={"wrap"}), NotImplementedError, "mode {'wrap'} is not supported"),
+        (dict(order=[1]), NotImplementedError, r"order \[1\] is not supported"),
+        (dict(channel_axis=[0]), ValueError, r"None or one integer, not \[0\]"),
+        (dict(channel_axis=True), ValueError, "None or one integer, not True"),
+        (dict(channel_axis=3), ValueError, r"first or the last axis of .*-D\), not 3"),
     ],
 )
 def test_shared_arguments(f, changes, error, message):
@@ -93,6 +99,16 @@ def test_a_traced_order():
         (map_coordinates, dict(input=zeros(0, 4), order=3, mode="nearest"), ValueError, "length 0"),
         (splat, dict(shape=(3, -4)), ValueError, r"non-negative integers, not \(3, -4\)"),
         (splat, dict(shape=(3, 4.5)), ValueError, "non-negative integers"),
+        (splat, dict(shape=GRID), ValueError, r"array of shape \(3, 4\) .* pass its `.shape`"),
+        (splat, dict(shape=zeros(2)), ValueError, "integers, not an array .* float32"),
+        (splat, dict(shape=[GRID, 4]), ValueError, r"integers, not \(an array of shape"),
+        (splat, dict(shape=[[3, 4]]), ValueError, r"integers, not \(\[3, 4\]\)"),
+        (splat, dict(prefilter=[]), TypeError, r"prefilter must be True or False, not \[\]"),
+        (map_coordinates, dict(deterministic=GRID), TypeError, "deterministic must be True or"),
+        (map_product, dict(sum_channels=[0]), TypeError, "sum_channels must be True or False"),
+        (grid_sample, dict(align_corners="no"), TypeError, "align_corners must be True or False"),
+        (grid_sample, dict(mode=["nearest"]), ValueError, r"'bicubic'\), not \['nearest'\]"),
+        (affine_grid, dict(size=GRID), ValueError, "size must hold .* pass its `.shape`"),
         (splat, dict(shape=()), ValueError, "at least one axis"),
         (splat, dict(shape=3), ValueError, "length 1, .* has length 2"),
         (splat, dict(values=zeros(4)), ValueError, "values and coordinates must broadcast"),
@@ -126,9 +142,65 @@ def test_own_arguments(f, changes, error, message):
     assert_raises(f, changes, error, message)
 
 
+@pytest.mark.parametrize("backend", ["cuda", ["native"], zeros(2)], ids=type)
 @pytest.mark.parametrize("f", [map_coordinates, splat, map_product, grid_sample])
-def test_an_unknown_backend(f):
-    assert_raises(f, dict(backend="cuda"), ValueError, "'native', 'triton', 'reference'.*'cuda'")
+def test_an_unknown_backend(f, backend):
+    message = f"'native', 'triton', 'reference'.*{re.escape(repr(backend))}"
+    assert_raises(f, dict(backend=backend), ValueError, message)
+
+
+@pytest.mark.parametrize(
+    ("f", "name", "value"),
+    [
+        (splat, "shape", np.array([3, 4])),
+        (splat, "shape", (3, 4)),
+        (affine_grid, "size", (1, 2, 3, 4)),
+        (map_coordinates, "channel_axis", 0),
+        (map_coordinates, "prefilter", True),
+        (grid_sample, "align_corners", True),
+    ],
+)
+def test_a_traced_static_argument(f, name, value):
+    with pytest.raises(TypeError, match=f"`{name}` is traced.*static_argnames"):
+        jax.jit(lambda value: f(**VALID[f] | {name: value}))(value)
+
+
+def spline_call(input, coordinates, order, **options):
+    return Spline(input, order, **options)(coordinates)
+
+
+VALID[spline_call] = VALID[map_coordinates] | dict(order=3)
+LAST, CHANNELS = "jnp.moveaxis(coordinates, -1, 0)", "set channel_axis"
+RGB = zeros(3, 4, 3)
+
+
+@pytest.mark.parametrize(
+    ("f", "changes", "facts", "cures"),
+    [
+        (map_coordinates, dict(coordinates=POINTS.T), ["(3, 4)", "(5, 2)"], [LAST]),
+        (map_coordinates, dict(coordinates=zeros(3, 4, 2)), ["(3, 4)", "(3, 4, 2)"], [LAST]),
+        (map_coordinates, dict(input=RGB), ["input of shape (3, 4, 3)", "(2, 5)"], [CHANNELS]),
+        (map_coordinates, dict(input=RGB, coordinates=zeros(6, 4, 2)), [], [LAST, CHANNELS]),
+        (map_coordinates, dict(coordinates=[[0, 1]] * 3), ["(jnp.asarray(coordinates), -1"], []),
+        (map_coordinates, dict(input=zeros(3), coordinates=zeros(5)), ["[coordinates]"], []),
+        (map_coordinates, dict(channel_axis=0), ["channel_axis names takes no"], []),
+        (spline_call, dict(input=RGB), ["Spline's input of shape (3, 4, 3)"], [CHANNELS]),
+        (splat, dict(coordinates=POINTS.T), ["shape=(3, 4)", "(5, 2)"], [LAST]),
+        (splat, dict(shape=(3, 4, 3)), ["leave them out of shape"], [CHANNELS]),
+        (splat, dict(values=zeros(3, 5)), ["values of shape (3, 5)", "shape (5,)"], [CHANNELS]),
+        (map_product, dict(coordinates=[POINTS, POINTS.T]), ["moveaxis(coordinates[1], -1"], []),
+        (map_product, dict(inputs=[RGB, RGB]), ["inputs[0] of shape (3, 4, 3)"], [CHANNELS]),
+        (grid_sample, dict(grid=zeros(1, 2, 5, 5)), ["(1, 2, 5, 5)", "moveaxis(grid, 1, -1)"], []),
+        (grid_sample, dict(input=RGB, grid=zeros(5, 5, 2)), ["input[None] and grid[None]"], []),
+        (grid_sample, dict(grid=zeros(5, 5, 2)), ["lacks the batch axis"], []),
+    ],
+)
+def test_an_easy_mistake_gets_the_shapes_and_its_own_cure(f, changes, facts, cures):
+    with pytest.raises(ValueError) as raised:
+        f(**VALID[f] | changes)
+    message = str(raised.value)
+    assert all(fact in message for fact in facts), message
+    assert [cure for cure in (LAST, CHANNELS) if cure in message] == cures
 
 
 @pytest.mark.skipif(

@@ -45,11 +45,13 @@ def normalised(pixels, size, align_corners=False):
 
 def draw_grid(rng, sizes, align_corners, dtype):
     """Two grids, with every half pixel from well outside one edge to well outside the other."""
-    rows = []
+    components = []
     for size in reversed(sizes):
         pixels = np.concatenate([np.arange(-6, 10, 0.5), rng.uniform(-1, size, 32)])
-        rows.append(normalised(rng.permutation(pixels), size, align_corners))
-    return np.stack(rows, -1).reshape(2, *[2] * (len(sizes) - 1), -1, len(sizes)).astype(dtype)
+        components.append(normalised(rng.permutation(pixels), size, align_corners))
+    return (
+        np.stack(components, -1).reshape(2, *[2] * (len(sizes) - 1), -1, len(sizes)).astype(dtype)
+    )
 
 
 CASES = [

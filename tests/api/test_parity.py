@@ -47,10 +47,10 @@ class Case:
         grid = {None: sizes, 0: [channels, *sizes], -1: [*sizes, channels]}[self.channel_axis]
 
         points = [(19,), (37,), (5, 7), (2, 3, 4)][rng.integers(4)]
-        rows = [points] * len(sizes)
+        components = [points] * len(sizes)
         if self.form == "broadcast":
-            rows = [[n if rng.random() < 0.6 else 1 for n in points] for _ in sizes]
-            rows[-1] = rows[-1][1:] if len(sizes) > 1 else points
+            components = [[n if rng.random() < 0.6 else 1 for n in points] for _ in sizes]
+            components[-1] = components[-1][1:] if len(sizes) > 1 else points
         wide = self.dtype.name in ("float64", "complex128", "int64")
         dtypes = ["float64" if wide else "float32"] * len(sizes)
         if self.form == "mixed":
@@ -59,29 +59,31 @@ class Case:
         self.working = np.float64 if wide else np.float32
 
         if self.form == "stacked":
-            rows, sizes, dtypes = [(len(sizes), *points)], [min(sizes)], dtypes[:1]
-        self.nest, (grid, *rows) = draw_nest(rng, [grid, *rows], rng.integers(4))
+            components, sizes, dtypes = [(len(sizes), *points)], [min(sizes)], dtypes[:1]
+        self.nest, (grid, *components) = draw_nest(rng, [grid, *components], rng.integers(4))
         # Eighths keep sums of small integers exact, so that ties round alike.
         bits = None if jnp.issubdtype(self.dtype, jnp.inexact) else 3
         self.args = [draw(rng, grid, self.dtype)] + [
             draw_coordinate(rng, size, shape, jnp.dtype(dtype), bits)
-            for size, shape, dtype in zip(sizes, rows, dtypes, strict=True)
+            for size, shape, dtype in zip(sizes, components, dtypes, strict=True)
         ]
 
-    def coordinates(self, rows):
-        return rows[0] if self.form == "stacked" else rows
+    def coordinates(self, components):
+        return components[0] if self.form == "stacked" else components
 
     @functools.cached_property
     def expected(self):
-        def lookup(grid, *rows):
-            rows = self.coordinates(rows)
-            return stock_lookup(grid, rows, self.order, self.mode, self.cval, self.channel_axis)
+        def lookup(grid, *components):
+            components = self.coordinates(components)
+            return stock_lookup(
+                grid, components, self.order, self.mode, self.cval, self.channel_axis
+            )
 
-        def rounded_once(grid, *rows):
+        def rounded_once(grid, *components):
             if jnp.issubdtype(grid.dtype, jnp.floating):
                 grid = grid.astype(self.working)
-            rows = [x.astype(self.working) for x in rows]
-            return self.nest(lookup)(grid, *rows).astype(self.dtype)
+            components = [x.astype(self.working) for x in components]
+            return self.nest(lookup)(grid, *components).astype(self.dtype)
 
         return quick_jit(with_derivatives(rounded_once))(*self.args)
 
@@ -100,10 +102,10 @@ case = functools.cache(Case)
 
 @functools.cache
 def _compiled(case, backend):
-    def lookup(grid, *rows):
+    def lookup(grid, *components):
         return map_coordinates(
             grid,
-            case.coordinates(rows),
+            case.coordinates(components),
             case.order,
             case.mode,
             case.cval,

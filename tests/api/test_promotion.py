@@ -10,15 +10,24 @@ from jaxinterp import Spline, affine_grid, grid_sample, map_coordinates, map_pro
 
 MIXED = ("scipy-wrap", "constant", "scipy-constant")
 CALLS = {
-    "nearest": lambda x, rows, cval: map_coordinates(x, rows, 0, MIXED, cval, channel_axis=0),
-    "linear": lambda x, rows, cval: map_coordinates(x, rows, 1, MIXED, cval, channel_axis=-1),
-    "Spline": lambda x, rows, cval: Spline(x[..., 0], 2, cval=cval, channel_axis=0)(rows[:2]),
-    "splat": lambda x, rows, cval: splat(x[0, 0, 0, 0], rows, (3, 4, 5), 2, MIXED),
-    "grid_sample": lambda x, rows, cval: grid_sample(
+    "nearest": lambda x, components, cval: map_coordinates(
+        x, components, 0, MIXED, cval, channel_axis=0
+    ),
+    "linear": lambda x, components, cval: map_coordinates(
+        x, components, 1, MIXED, cval, channel_axis=-1
+    ),
+    "Spline": lambda x, components, cval: Spline(x[..., 0], 2, cval=cval, channel_axis=0)(
+        components[:2]
+    ),
+    "splat": lambda x, components, cval: splat(x[0, 0, 0, 0], components, (3, 4, 5), 2, MIXED),
+    "grid_sample": lambda x, components, cval: grid_sample(
         x, affine_grid(jnp.full((2, 2, 3), cval), x.shape), padding_mode="reflection"
     ),
-    "map_product": lambda x, rows, cval: map_product(
-        [x[0, 0], x[0, 0, 0].astype(np.float16)], [rows[:2], rows[2:]], 1, "scipy-constant"
+    "map_product": lambda x, components, cval: map_product(
+        [x[0, 0], x[0, 0, 0].astype(np.float16)],
+        [components[:2], components[2:]],
+        1,
+        "scipy-constant",
     ),
 }
 
@@ -34,12 +43,16 @@ CALLS = {
 )
 def test_strict_promotion(name, dtype, wide):
     x, cval = np.ones((2, 3, 4, 2), jnp.dtype(dtype)), np.float32(2)
-    rows = [np.ones((5, 1), float if wide else np.float16), np.ones(6, np.uint32), np.float32(1)]
+    components = [
+        np.ones((5, 1), float if wide else np.float16),
+        np.ones(6, np.uint32),
+        np.float32(1),
+    ]
     with (
         jax.enable_x64(wide),
         jax.numpy_dtype_promotion("strict"),
         jax.numpy_rank_promotion("raise"),
     ):
-        lowered = jax.jit(with_derivatives(CALLS[name])).lower(x, rows, cval)
+        lowered = jax.jit(with_derivatives(CALLS[name])).lower(x, components, cval)
     promoted = name == "map_product" and dtype == "bfloat16"
     assert jax.tree.leaves(lowered.out_info)[0].dtype == (np.float32 if promoted else x.dtype)

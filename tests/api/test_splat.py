@@ -25,7 +25,7 @@ CASES = [
     ((3, 4, 2), "nearest", -1, (19, 2), (19,)),
     ((4, 5), "constant", None, (), (19,)),
     ((4, 5), "reflect", 0, (3, 4), (5, 4)),
-    ((6,), "constant", -1, (2, 5, 1, 3), (1, 4)),
+    ((6,), "constant", -1, (2, 5, 1, 3), (1, 1, 4)),
 ]
 
 
@@ -40,9 +40,9 @@ def _case(index, backend):
         return splat(values, points, shape, 1, mode, channel_axis=channel_axis, backend=backend)
 
     def transposed(values, points):
-        values, *rows = jnp.broadcast_arrays(values, *points)
+        values, *components = jnp.broadcast_arrays(values, *points)
         grid = jnp.zeros(shape)
-        return jax.vjp(lambda grid: stock_lookup(grid, rows, 1, mode), grid)[1](values)[0]
+        return jax.vjp(lambda grid: stock_lookup(grid, components, 1, mode), grid)[1](values)[0]
 
     if channel_axis is not None:
         transposed = jax.vmap(transposed, (channel_axis, None), channel_axis)
@@ -96,7 +96,7 @@ def test_half_values_round_once(backend):
 
 
 @pytest.mark.parametrize("order", [0, 1, 3])
-def test_a_deposit_keeps_its_mass_and_drops_lost_points(backend, order):
+def test_a_deposit_keeps_its_mass_and_drops_undefined_points(backend, order):
     points = np.float32([[0.3, -7.6, np.nan, np.inf, 1], [2.5, 1e9, 0, 0, np.nan]])
     values = np.float32([1, 2, np.nan, 8, 16])
     grid = np.asarray(
@@ -108,3 +108,43 @@ def test_a_deposit_keeps_its_mass_and_drops_lost_points(backend, order):
 
 def test_no_points_give_zeros():
     assert_close(splat(1.0, np.zeros((2, 0)), (2, 3), 3, "nearest"), np.zeros((2, 3)), 0)
+
+
+@pytest.mark.parametrize("wide", [False, True])
+@pytest.mark.parametrize(
+    ("dtype", "value"), [("uint8", 200), ("int8", -100), ("uint16", 2**16 - 1), ("bool", 1)]
+)
+def test_narrow_integers_widen_as_in_sum(dtype, value, wide):
+    values = np.full(3, value, dtype)
+    with jax.enable_x64(wide):
+        result = splat(values, np.zeros((1, 3), np.float32), 2, 0)
+        assert result.dtype == jnp.sum(values).dtype
+    assert result.tolist() == [3 * value, 0]
+
+
+@pytest.mark.parametrize(
+    ("value", "points", "dtype"),
+    [
+        (1.0, [np.float32([0.25])], np.float32),
+        (1, [np.float32([0.25])], np.float32),
+        (1j, [np.float32([0.25])], np.complex64),
+        (1.0, [np.float16([0.25])], np.float32),
+        (1.0, [np.float32([0.25]), 0.0], np.float32),
+        (1.0, [np.float64([0.25])], np.float64),
+        (1.0, [0.25], np.float64),
+        (np.float64(1), [np.float32([0.25])], np.float64),
+    ],
+)
+def test_a_python_number_is_weak(backend, x64, value, points, dtype):
+    result = splat(value, points, (2, 1)[: len(points)], 1, backend=backend)
+    expected = np.array([0.75 * value, 0.25 * value], dtype)
+    np.testing.assert_array_equal(result.ravel(), expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [np.array([2, 3]), jnp.array([2, 3]), [np.int8(2), jnp.array(3)], range(2, 4)],
+    ids=type,
+)
+def test_a_shape_may_be_made_of_concrete_arrays(shape):
+    assert splat(1.0, [1, 2], shape, 0).tolist() == [[0, 0, 0], [0, 0, 1]]

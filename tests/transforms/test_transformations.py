@@ -1,6 +1,7 @@
 """The transformations and debugging modes other than differentiation, vmap and export."""
 
 import functools
+import math
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 from jax import lax
 from jax.experimental import checkify, jet
-from support import assert_close, draw, quick_jit, stock
+from support import assert_close, draw, quick_jit, scipy_lookup, stock
 
 import jaxinterp
 from jaxinterp._backends.native import library
@@ -96,22 +97,71 @@ def test_the_transpose_of_a_spline_is_splat():
     assert_close(actual, jaxinterp.splat(GRID[0], POINTS, GRID.shape, 3), terms=16)
 
 
-@every_function
-def test_jet(f):
-    def taylor(grid, points):
-        series = [(grid, -grid), (points / 4, jnp.ones_like(points))]
-        return tuple(jet.jet(f, (grid, points), series)[1])
+def along(t, grid, points):
+    """The path whose derivatives at 0 `taylor` gives to jet."""
+    return grid * (1 + t - t**2 / 2), points * (1 + t / 4) + t**2 / 2 + t**3 / 12
+
+
+def taylor(f, grid, points):
+    ones = jnp.ones_like(points)
+    series = [(grid, -grid, jnp.zeros_like(grid)), (points / 4, ones, ones / 2)]
+    return tuple(jet.jet(f, (grid, points), series)[1])
+
+
+def _linear(x, c, cval=0.0):
+    return scipy_lookup(x, c, 1, "constant", cval)
+
+
+def _cubic(x, c):
+    lines = np.transpose([scipy_lookup(line, c[1:], 3, "scipy-wrap") for line in x])
+    points = zip(lines, c[0], strict=True)
+    return np.ravel([scipy_lookup(line, [[y]], 3, "constant", x[0, 0]) for line, y in points])
+
+
+def _splat(x, c):
+    return np.reshape(
+        [_linear(node.reshape(x.shape), c) @ x[0] for node in np.eye(x.size)], x.shape
+    )
+
+
+def _grid_sample(x, c):
+    centres = np.broadcast_arrays([-2 / 3, 0, 2 / 3], [[-0.5], [0.5]], 1)
+    positions = np.tensordot(c[:, :3] / 7, centres, 1)[::-1]
+    return _linear(x, ((positions + 1) * np.reshape(x.shape, (2, 1, 1)) - 1) / 2)[None, None]
+
+
+ON_SCIPY = {
+    "linear": functools.partial(_linear, cval=1.5),
+    "cubic": _cubic,
+    "Spline": lambda x, c: scipy_lookup(x, c, 0, "constant", 1.5),
+    "splat": _splat,
+    "map_product": lambda x, c: _linear(x, c) * _linear(x[0], c[:1]),
+    "grid_sample": _grid_sample,
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_jet_against_a_polynomial_fitted_to_scipy(name):
+    # No point meets a knot on this short piece of the path, so the result is a polynomial there.
+    points, times = POINTS + 1 / 16, np.linspace(-0.02, 0.02, 15)
+    samples = np.array([ON_SCIPY[name](*along(t, GRID, points)) for t in times])
+    fit = np.polynomial.polynomial.polyfit(times, samples.reshape(len(times), -1), 9)
+    expected = tuple(math.factorial(k) * fit[k].reshape(samples.shape[1:]) for k in (1, 2, 3))
+    actual = quick_jit(functools.partial(taylor, FUNCTIONS[name]))(GRID, points)
+    assert_close(actual, expected, terms=64)
+
+
+def test_jet_on_nodes_takes_the_cell_that_stock_takes():
+    def path(t, grid, points):
+        return STOCK(*along(t, grid, points))
 
     def nested(grid, points):
-        def path(t):
-            oracle = STOCK if f is LINEAR else f
-            return oracle(grid * (1 + t - t**2 / 2), points * (1 + t / 4) + t**2 / 2)
-
-        return jax.jvp(lambda t: jax.jvp(path, (t,), (1.0,))[1], (0.0,), (1.0,))
+        f = functools.partial(path, grid=grid, points=points)
+        return jax.jvp(lambda t: jax.jvp(f, (t,), (1.0,))[1], (0.0,), (1.0,))
 
     with jax.enable_x64():
         expected = quick_jit(nested)(GRID.astype(float), POINTS.astype(float))
-    assert_close(quick_jit(taylor)(GRID, POINTS), expected, terms=64)
+    assert_close(quick_jit(functools.partial(taylor, LINEAR))(GRID, POINTS)[:2], expected, terms=64)
 
 
 def test_jet_of_an_integer_lookup_is_zero():
