@@ -9,7 +9,7 @@ from jax import Array
 from jaxinterp._backends import rewrites
 from jaxinterp._backends.native.backend import Native
 from jaxinterp._backends.protocol import Backend, Target
-from jaxinterp._backends.reference import Reference
+from jaxinterp._backends.reference.backend import Reference
 from jaxinterp._backends.triton.backend import Triton
 from jaxinterp._core.form import Form
 from jaxinterp._core.options import BackendName, Options

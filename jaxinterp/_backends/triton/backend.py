@@ -10,7 +10,7 @@ from jax import Array
 
 from jaxinterp._backends.layout import Layout, fusable
 from jaxinterp._backends.protocol import Target, beyond_kernels
-from jaxinterp._backends.reference import spline_filter
+from jaxinterp._backends.reference.prefilter import spline_filter
 from jaxinterp._backends.triton import choice, toolchain
 from jaxinterp._backends.triton.plan import Plan, describe
 from jaxinterp._core.form import Form

@@ -1,0 +1,1 @@
+"""The reference backend: plain JAX, for every platform, rank and dtype."""
