@@ -1,6 +1,7 @@
 """Which taps a point reads and with what weights: described statically, and in jax.numpy."""
 
 import dataclasses
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import jax
@@ -29,6 +30,8 @@ class Extent:
     size: int
     boundary: str
     origin: int = 0
+    # The explicit mesh axes that shard this axis of a scatter's result.
+    mesh_axes: tuple[Hashable, ...] = dataclasses.field(default=(), kw_only=True)
     # Whether a coordinate is first wrapped into [0, size - 1], as in SciPy's `wrap` mode.
     wraps: bool = dataclasses.field(default=False, kw_only=True)
 
