@@ -124,23 +124,36 @@ def lower_partitioned(
     rule: Any,
     identity: str,
 ) -> Any:
-    """Lowers `call` under `custom_partitioning`, with `identity` in the compilation cache's key."""
+    """Lowers `call` under `custom_partitioning`, with the devices' numbers as one more operand.
+
+    JAX names the callbacks by their address, so the program would never be found in the persistent
+    compilation cache. They are named by `identity` instead, which must tell all that they do.
+    """
+    from jax._src.custom_partitioning import _sharding_callbacks
     from jax.experimental.custom_partitioning import custom_partitioning
-    from jax.experimental.xla_metadata import set_xla_metadata
+    from jax.extend.mlir import ir
 
-    partitioned = custom_partitioning(lambda *arrays: call(*arrays))
+    partitioned = custom_partitioning(lambda *arrays: call(*arrays[:-1]))
     partitioned.def_partition(partition, infer, decode_shardings=False, sharding_rule=rule)
-
-    def identified(*arrays: Any) -> Any:
-        with set_xla_metadata(jaxinterp=identity):
-            return partitioned(*arrays)
 
     # `custom_partitioning` wants a list of devices, which JAX withholds from a lowering rule.
     # Only its length matters when shardings are not decoded.
     devices = auto_devices(ctx)
     context = mlir.ShardingContext(devices, (jax.local_devices()[0],) * devices)
     ctx = dataclasses.replace(ctx, module_context=ctx.module_context.replace(axis_context=context))
-    return mlir.lower_fun(identified, multiple_results=False)(ctx, *operands)
+    numbers = np.arange(devices, dtype=np.int32)
+    results = mlir.lower_fun(lambda *x: partitioned(*x, numbers), multiple_results=False)(
+        ctx, *operands
+    )
+
+    attributes = results[0].owner.attributes
+    if "backend_config" in attributes:
+        callbacks = _sharding_callbacks[attributes["backend_config"].value_bytes]
+        ctx.module_context.add_keepalive(
+            _sharding_callbacks.setdefault(identity.encode(), callbacks)
+        )
+        attributes["backend_config"] = ir.StringAttr.get(identity)
+    return results
 
 
 def shard_numbers(array: Any, devices: int) -> np.ndarray:

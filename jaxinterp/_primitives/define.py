@@ -41,8 +41,8 @@ def bind(
     return primitive.bind(*arrays, signature=signature, op=op, options=options)
 
 
-def _abstract_eval(*avals: Any, signature: Signature, **_: Any) -> Any:
-    return placement.result_type(avals, signature)
+def _abstract_eval(*avals: Any, signature: Signature, op: Any, **_: Any) -> Any:
+    return placement.result_type(avals, signature, op)
 
 
 def _batch(

@@ -1,7 +1,6 @@
 """From a primitive to the backend that computes it, on each device."""
 
 import functools
-import hashlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,10 +13,12 @@ from jax.interpreters import mlir
 from jaxinterp import _compat
 from jaxinterp._backends import dispatch
 from jaxinterp._backends.protocol import Backend, Target
+from jaxinterp._backends.reference.backend import Reference
 from jaxinterp._core import dtypes
 from jaxinterp._core.labels import Signature
 from jaxinterp._core.options import Options
 from jaxinterp._sharding import partition
+from jaxinterp._sharding.call import Call
 from jaxinterp._version import __version__
 
 Implementation = Callable[[Backend, Sequence[Array], Signature, Any, Options], Array]
@@ -40,7 +41,7 @@ def _lower(
     op: Any,
     options: Options,
 ) -> Any:
-    exporting = _compat.is_export(ctx)
+    exporting, devices = _compat.is_export(ctx), _compat.auto_devices(ctx)
     backend = dispatch.choose(options, Target(platform, _compat.lowering_device(ctx), exporting))
     again = functools.partial(primitive.bind, signature=signature, op=op, options=options)
     empty = any(aval.size == 0 for aval in ctx.avals_in)
@@ -48,21 +49,24 @@ def _lower(
     def local(*arrays: Array) -> Array:
         if empty:
             return jnp.zeros(ctx.avals_out[0].shape, signature.dtype)
-        return implementation(backend, arrays, signature, op, options)
+        own = Reference(devices=devices) if backend.name == "reference" else backend
+        return implementation(own, arrays, signature, op, options)
 
     # What varies inside a `shard_map` matters to derivatives alone, which are taken by now.
     ctx = _compat.without_varying_axes(ctx)
+    # Only the reference backend reads a shard of a grid, and a named backend is never replaced.
+    shards_grids = options.backend in (None, "reference") and not empty
+    call = Call(signature, op, [*ctx.avals_in, *ctx.avals_out], shards_grids)
 
     if ctx.avals_out[0].sharding.mesh.explicit_axes:
-        return partition.over_explicit_axes(ctx, operands, again, signature)
-    # XLA splits plain JAX unaided. A rule of ours is a call back into Python, which neither an
-    # exported program nor Triton's interpreter, itself such a call, can be part of.
-    plain_jax = empty or backend.name == "reference"
+        return partition.over_explicit_axes(ctx, operands, again, call)
+    # XLA shards elementwise code well unaided. A partitioning rule is a call back into Python,
+    # which neither an exported program nor Triton's interpreter, itself such a call, can contain.
+    elementwise = not (call.form or call.filtered)
     interpreted = options.backend == "triton" and platform == "cpu"
-    if not (plain_jax or exporting or interpreted) and _compat.auto_devices(ctx) > 1:
-        description = repr((__version__, primitive, signature, op, options, platform))
-        identity = hashlib.sha256(description.encode()).hexdigest()
-        return partition.over_auto_axes(ctx, operands, again, signature, identity)
+    if devices > 1 and not (empty or elementwise or exporting or interpreted):
+        params = repr((__version__, primitive, signature, op, options, platform, backend.name))
+        return partition.over_auto_axes(ctx, operands, again, call, params)
     # A shard may be lowered on one of XLA's threads, which no `with jax.enable_x64()` reaches.
     wide = any(dtypes.is_wide(aval.dtype) for aval in (*ctx.avals_in, *ctx.avals_out))
     with jax.enable_x64(wide or jax.enable_x64.value):

@@ -17,9 +17,9 @@ from jaxinterp._sharding.placement import MeshAxes
 
 
 def describe(arrays: Sequence[Any], devices: int) -> tuple[AbstractMesh, list[list[MeshAxes]]]:
-    """A mesh, and the mesh axes that split each axis of each array.
+    """A mesh, and the mesh axes that shard each axis of each array.
 
-    Shards that fit no mesh count as unsplit, which makes XLA gather them.
+    Shards that fit no mesh count as whole, which makes XLA gather them.
     """
     shards = [_compat.shard_numbers(array, devices) for array in arrays]
 

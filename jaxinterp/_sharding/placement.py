@@ -1,64 +1,71 @@
-"""How a call is split over a mesh, and the types of operands and results that are.
-
-One rule serves every primitive. A loop label is split over the mesh axes that an operand splits
-it over, partial results are added up along the labels that the result lacks, and core axes are
-whole on every device.
-"""
+"""Which mesh axes shard each label of a call, and the types of sharded operands and results."""
 
 import dataclasses
+import math
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
 
-from jaxinterp._core.labels import Axes, Signature
+from jaxinterp._core.form import Form, Skeleton
+from jaxinterp._core.labels import Axes, Operand, Signature, core
+from jaxinterp._core.spline_filter import Filter
 
 MeshAxes = tuple[Hashable, ...]
 
 
 @dataclasses.dataclass(frozen=True)
 class Placement:
-    """The mesh axes over which each loop label is split."""
+    """The mesh axes over which each label is sharded, major first."""
 
     mesh: AbstractMesh
     by_label: dict[int, MeshAxes]
 
     @classmethod
-    def granting(cls, mesh: AbstractMesh, requests: Iterable[tuple[int, MeshAxes]]) -> "Placement":
-        """A mesh axis can split only one label, so the first request for it wins."""
-        by_label: dict[int, MeshAxes] = {}
+    def explicit(cls, avals: Sequence[Any], labels: Sequence[Axes]) -> "Placement":
+        """The placement of the loop labels that these types request.
+
+        Where two operands request one mesh axis the later one gets it, and coordinates come after
+        their grid.
+        """
+        meshes = (aval.sharding.mesh for aval in avals)
+        mesh = next((mesh for mesh in meshes if not mesh.empty), avals[0].sharding.mesh)
+        return cls(mesh, {}).granting(
+            (label, names)
+            for axes, aval in reversed(list(zip(labels, avals, strict=True)))
+            for label, names in zip(axes, mesh_axes(aval), strict=True)
+            if label >= 0 and names
+        )
+
+    def granting(self, requests: Iterable[tuple[int, MeshAxes]]) -> "Placement":
+        """A mesh axis can shard only one label, so the first request for it wins."""
+        by_label = dict(self.by_label)
         for label, names in requests:
             taken = {name for x, own in by_label.items() if x != label for name in own}
             own = by_label.get(label, ())
-            if label >= 0 and names[: len(own)] == own:
+            if names[: len(own)] == own:
                 by_label[label] = tuple(name for name in names if name not in taken)
-        return cls(mesh, by_label)
-
-    @classmethod
-    def explicit(cls, avals: Sequence[Any], labels: Sequence[Axes]) -> "Placement":
-        """The split that the inputs' types ask for. Coordinates follow their grid, and win."""
-        meshes = (aval.sharding.mesh for aval in avals)
-        mesh = next((mesh for mesh in meshes if not mesh.empty), avals[0].sharding.mesh)
-        requests = [
-            (label, names if isinstance(names, tuple) else (names,))
-            for axes, aval in reversed(list(zip(labels, avals, strict=True)))
-            for label, names in zip(axes, aval.sharding.spec.partitions, strict=True)
-            if names is not None
-        ]
-        return cls.granting(mesh, requests)
+        return Placement(self.mesh, by_label)
 
     def sharding(self, axes: Axes) -> NamedSharding:
         spec = PartitionSpec(*(self.by_label.get(label) or None for label in axes))
         return NamedSharding(self.mesh, spec)
 
-    def over(self, labels: Axes) -> MeshAxes:
+    def over(self, *labels: int) -> MeshAxes:
         return tuple(name for label in labels for name in self.by_label.get(label, ()))
 
-    def without(self, labels: Axes) -> "Placement":
-        return Placement(self.mesh, self.by_label | dict.fromkeys(labels, ()))
+    def count(self, *labels: int) -> int:
+        """How many shards these labels make together."""
+        return math.prod(self.mesh.shape[name] for name in self.over(*labels))
+
+
+def mesh_axes(aval: Any) -> list[MeshAxes]:
+    """The explicit mesh axes that shard each axis of a type."""
+    spec = aval.sharding.spec.partitions
+    return [() if x is None else x if isinstance(x, tuple) else (x,) for x in spec]
 
 
 def vary_together(arrays: Sequence[Array]) -> list[Array]:
@@ -74,14 +81,40 @@ def vary_together(arrays: Sequence[Array]) -> list[Array]:
     ]
 
 
-def result_type(avals: Sequence[Any], signature: Signature) -> Any:
-    """The result's abstract value."""
+def result_type(avals: Sequence[Any], signature: Signature, op: Any) -> Any:
+    """The result's abstract value. A scatter's spatial axes are sharded as its extents say."""
+    found = Placement.explicit(avals, signature.inputs)
+    if isinstance(op, Filter):
+        (axes,) = signature.inputs
+        found = found.granting(zip(axes, mesh_axes(avals[0]), strict=True))
+    elif isinstance(op, Skeleton) and (form := op.with_arrays(signature, avals)).kind == "scatter":
+        mesh = jax.sharding.get_abstract_mesh() if found.mesh.empty else found.mesh
+        kept = Placement(mesh, {label: found.over(label) for label in signature.result})
+        requests = [
+            (core(d), tuple(name for name in extent.mesh_axes if name in mesh.explicit_axes))
+            for d, extent in enumerate(form.primary.stencil.extents)
+        ]
+        found = kept.granting(requests) if any(names for _, names in requests) else found
     return avals[0].update(
         shape=signature.result_shape([aval.shape for aval in avals]),
         dtype=signature.dtype,
         weak_type=False,
-        sharding=Placement.explicit(avals, signature.inputs).sharding(signature.result),
+        sharding=found.sharding(signature.result),
     )
+
+
+def yielding(form: Form, primal: Operand) -> Form:
+    """The form, such that a scatter's result is spatially sharded as an undefined primal is."""
+    if form.kind != "scatter":
+        return form
+    factor = form.primary
+    names = dict(zip(primal.axes, mesh_axes(cast(Any, primal.known).aval), strict=True))
+    extents = tuple(
+        dataclasses.replace(extent, mesh_axes=names[core(d)])
+        for d, extent in enumerate(factor.stencil.extents)
+    )
+    stencil = dataclasses.replace(factor.stencil, extents=extents)
+    return form.replace(factor, dataclasses.replace(factor, stencil=stencil))
 
 
 def as_cotangent(array: Array, aval: Any) -> Array:
@@ -92,8 +125,23 @@ def as_cotangent(array: Array, aval: Any) -> Array:
 
 def together(arrays: Sequence[Array], labels: Sequence[Axes]) -> list[Array]:
     """The arrays, sharded alike along the labels they share, and whole along core axes."""
-    split = Placement.explicit([jax.typeof(x) for x in arrays], labels)
-    return [reshard(x, split.sharding(axes)) for x, axes in zip(arrays, labels, strict=True)]
+    found = Placement.explicit([jax.typeof(x) for x in arrays], labels)
+    return [reshard(x, found.sharding(axes)) for x, axes in zip(arrays, labels, strict=True)]
+
+
+def whole_along(array: Array, axis: int, others: Iterable[int] = ()) -> Array:
+    """The array with one axis whole. The first of `others` that can takes over its mesh axes."""
+    aval = jax.typeof(array)
+    spec = mesh_axes(aval)
+    moved, spec[axis] = spec[axis], ()
+    if not moved:
+        return array
+    for other in others:
+        count = math.prod(aval.sharding.mesh.shape[name] for name in spec[other] + moved)
+        if other != axis and array.shape[other] % count == 0:
+            spec[other] += moved
+            break
+    return reshard(array, aval.sharding.update(spec=PartitionSpec(*(x or None for x in spec))))
 
 
 def like(array: Array, model: Array) -> Array:

@@ -1,0 +1,98 @@
+"""What one device computes, from its shards of a call's inputs."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxinterp._backends import dispatch, rewrites
+from jaxinterp._backends.reference.backend import Reference
+from jaxinterp._backends.reference.taps import Shard
+from jaxinterp._core.form import Form
+from jaxinterp._core.labels import loops
+from jaxinterp._core.options import Options
+from jaxinterp._sharding.call import Call
+from jaxinterp._sharding.placement import MeshAxes, Placement
+
+
+class Device(Protocol):
+    """One device's view of the mesh."""
+
+    @property
+    def auto_devices(self) -> int:
+        """Over how many devices XLA may still shard this device's arrays."""
+
+    def index(self, names: MeshAxes) -> Array:
+        """Its position along these mesh axes together, major first."""
+
+    def sum(self, partial: Array, names: MeshAxes) -> Array:
+        """An all-reduce along these mesh axes."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Local:
+    call: Call
+    placement: Placement
+    device: Device
+
+    def result(self, bind: Callable[..., Array], shards: Sequence[Array]) -> Array:
+        """This device's shard of the result. `bind` binds the call's primitive again."""
+        shards = [self._without_padding(*x) for x in zip(self.call.labels, shards, strict=False)]
+        if self.placement.over(*loops(*self.call.spatial)):
+            return self._on_grid_shards(self.call.op.with_arrays(self.call.signature, shards))
+        return self._sum(bind(*shards), *self.call.signature.summed)
+
+    def _on_grid_shards(self, form: Form) -> Array:
+        """The kernels take whole grids only, so this is the reference backend's work."""
+        spatial = {x.grid: own for x, own in zip(form.factors, self.call.spatial, strict=True)}
+
+        def evaluate(part: Form) -> Array:
+            # A product or a `cval` applies to whole lookups, so those are added up first.
+            if part.cofactors:
+                return rewrites.unfused(part, evaluate)
+            if part.cval:
+                return rewrites.cval_apart(part, evaluate)
+            labels = spatial[part.primary.grid]
+            first = tuple(self._first(x) if self.placement.over(x) else None for x in labels)
+            shard = Shard(first, tuple(map(self._length, labels)))
+            backend = Reference(shard, self.device.auto_devices)
+            partial = dispatch.evaluate(backend, part, Options("reference", True))
+            summed = labels if part.kind != "scatter" else ()
+            return self._sum(partial, *summed, *(form.signature.summed if part is form else ()))
+
+        result = evaluate(form)
+        return self._sum(result, *form.signature.summed) if form.cofactors or form.cval else result
+
+    def _without_padding(self, labels: Sequence[int], shard: Array) -> Array:
+        """XLA pads uneven shards with arbitrary values, which must not enter a sum."""
+        form = self.call.form
+        for axis, label in enumerate(labels):
+            size = self.call.sizes[label]
+            if form and label in form.signature.summed and size % self.placement.count(label):
+                index = self._first(label) + lax.broadcasted_iota(jnp.int32, shard.shape, axis)
+                # A point with a NaN coordinate scatters nothing.
+                nothing = np.nan if label in form.point_labels and shard.dtype.kind == "f" else 0
+                shard = jnp.where(index < size, shard, shard.dtype.type(nothing))
+        return shard
+
+    def _length(self, label: int) -> int:
+        return (self.call.sizes[label] - 1) // self.placement.count(label) + 1
+
+    def _first(self, label: int) -> Array:
+        length = jnp.asarray(self._length(label), jnp.int32)
+        return self.device.index(self.placement.over(label)) * length
+
+    def _sum(self, partial: Array, *labels: int) -> Array:
+        names = self.placement.over(*labels)
+        return self.device.sum(partial, names).astype(partial.dtype) if names else partial
+
+
+def ignores_padding(form: Form, label: int) -> bool:
+    """Whether `Local` can keep the padding of this summed label out of the result."""
+    if label not in form.point_labels:
+        return label in loops(*(x.grid.axes for x in form.factors))
+    coords = [x for x in form.primary.coords if label in x.axes]
+    return form.kind == "scatter" and any(x.array.dtype.kind == "f" for x in coords)
