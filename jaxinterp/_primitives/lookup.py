@@ -157,7 +157,8 @@ def _transpose(
     kept = tuple(label for label in linear.axes if label < 0 or label in elsewhere)
     is_grid = any(linear is factor.grid for factor in form.factors)
     extra = () if is_grid else tuple(x for x in form.point_labels if x not in linear.axes)
-    result = _evaluate(form.replace(linear, Operand(extra + kept)), options)
+    form = form.replace(linear, Operand(extra + kept))
+    result = _evaluate(placement.yielding(form, linear), options)
     result = Operand(kept, result.sum(range(len(extra))) if extra else result).aligned(linear.axes)
     return [
         placement.as_cotangent(result, x.aval) if ad.is_undefined_primal(x) else None
