@@ -6,7 +6,7 @@ from jax import Array, lax
 from jaxinterp._api.modes import Mode
 from jaxinterp._core.options import Options
 from jaxinterp._core.spline_filter import Filter
-from jaxinterp._primitives.prefilter import filter_along, filter_labels
+from jaxinterp._primitives.prefilter import filter_along
 from jaxinterp._sharding import placement
 
 
@@ -14,9 +14,9 @@ def to_coefficients(
     samples: Array, order: int, modes: dict[int, Mode], cval: Array | None, options: Options
 ) -> Array:
     """Filters real samples along each axis in `modes`. `cval` broadcasts to them."""
-    (samples,) = placement.together([samples], [filter_labels(samples, modes)])
     for axis, mode in modes.items():
         if mode.padding:
+            samples = placement.whole_along(samples, axis, modes)
             shape = (*samples.shape[:axis], mode.padding, *samples.shape[axis + 1 :])
             if mode.boundary == "nearest" and samples.shape[axis] != 0:
                 ends = [lax.index_in_dim(samples, i, axis) for i in (0, samples.shape[axis] - 1)]

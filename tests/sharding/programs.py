@@ -28,7 +28,7 @@ def train(sample, grid, points, targets):
 
 
 def _spread(array, kind):
-    """Splits the last axis over all devices, of this process or not."""
+    """Shards the last axis over all devices, of this process or not."""
     mesh = jax.make_mesh((jax.device_count(),), ("points",), (AxisType[kind],))
     sharding = NamedSharding(mesh, PartitionSpec(*[None] * (array.ndim - 1), "points"))
     return jax.make_array_from_callback(array.shape, sharding, array.__getitem__)
@@ -62,7 +62,6 @@ def cached(directory):
         return {"hit": "/jax/compilation_cache/cache_hits" in events, "values": values}
 
     runs = [run(POINTS, MODES[0]), run(_spread(POINTS, "Explicit"), MODES[0])]
-    jax.config.update("jax_remove_custom_partitioning_ptr_from_cache_key", True)
     return runs + [run(_spread(POINTS, "Auto"), mode) for mode in MODES]
 
 

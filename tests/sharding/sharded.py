@@ -8,6 +8,7 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import numpy as np
+from costs import cost
 from jax.scipy import ndimage
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from support import assert_close, quick_jit
@@ -157,20 +158,14 @@ def make_mesh(*kinds):
     return Mesh(devices, ("i", "j"), (AxisType[kinds[0]], AxisType[kinds[-1]]))
 
 
-def spec(axes, split):
-    """`split` maps an axis's letter to the letters of mesh axes."""
-    return PartitionSpec(*(tuple(split[x]) if x in split else None for x in axes))
+def spec(axes, layout):
+    """`layout` maps an axis's letter to the letters of mesh axes."""
+    return PartitionSpec(*(tuple(layout[x]) if x in layout else None for x in axes))
 
 
-def place(case, mesh, split):
-    shardings = [NamedSharding(mesh, spec(axes, split)) for axes in [*case.inputs, case.result]]
+def place(case, mesh, layout):
+    shardings = [NamedSharding(mesh, spec(axes, layout)) for axes in [*case.inputs, case.result]]
     return jax.device_put(case.arrays, shardings)
-
-
-def _collectives(program):
-    """The name of each collective in compiled HLO."""
-    pattern = r" (all-\w+?|all-to-all|reduce-scatter|collective-\w+?)(?:-start)?\("
-    return re.findall(pattern, program)
 
 
 def run(function, *arrays, stage=quick_jit):
@@ -182,10 +177,10 @@ def run(function, *arrays, stage=quick_jit):
     before = library.calls()
     results = jax.block_until_ready(compiled(*arrays))
     assert library.calls() - before >= 4 * len(calls)
-    return results, _collectives(program), {int(n) for x in shapes for n in x.split(",")}
+    return results, cost(compiled).collectives, {int(n) for x in shapes for n in x.split(",")}
 
 
-def assert_on_shards(sizes, split):
-    for axis, names in split.items():
+def assert_on_shards(sizes, layout):
+    for axis, names in layout.items():
         assert SIZES[axis] not in sizes
         assert SIZES[axis] // 2 ** len(names) in sizes

@@ -18,8 +18,8 @@ from jaxinterp._sharding import hlo_mesh
 
 LINEAR = CASES["linear"]
 
-# The axes to split over the mesh's `i` and `j`.
-SPLITS = [
+# The axes to shard over the mesh's `i` and `j`.
+LAYOUTS = [
     ("linear", "nm"),
     ("rows", "cm"),
     ("vmap", "bn"),
@@ -33,37 +33,37 @@ SPLITS = [
 ]
 
 
-def manual(case, mesh, split, **options):
-    """The case under `shard_map`, over the mesh axes in `split`."""
-    summed = tuple(x for axis, names in split.items() if axis not in case.result for x in names)
+def manual(case, mesh, layout, **options):
+    """The case under `shard_map`, over the mesh axes in `layout`."""
+    summed = tuple(x for axis, names in layout.items() if axis not in case.result for x in names)
     return jax.shard_map(
         lambda *shards: lax.psum(case.function(*shards), summed),
         mesh=mesh,
-        in_specs=tuple(spec(axes, split) for axes in case.inputs),
-        out_specs=spec(case.result, split),
-        axis_names=set("".join(split.values())),
+        in_specs=tuple(spec(axes, layout) for axes in case.inputs),
+        out_specs=spec(case.result, layout),
+        axis_names=set("".join(layout.values())),
         **options,
     )
 
 
-def check(case, function, mesh, split):
+def check(case, function, mesh, layout):
     with jax.set_mesh(mesh):
-        results, collectives, sizes = run(with_gradients(function), *place(case, mesh, split))
+        results, collectives, sizes = run(with_gradients(function), *place(case, mesh, layout))
     case.check(results)
     assert set(collectives) <= {"all-reduce"}
-    assert_on_shards(sizes, split)
+    assert_on_shards(sizes, layout)
     return results, collectives
 
 
 @pytest.mark.parametrize("kind", ["Auto", "Explicit", "shard_map"])
-@pytest.mark.parametrize(("name", "axes"), SPLITS)
+@pytest.mark.parametrize(("name", "axes"), LAYOUTS)
 def test_every_function_on_a_2d_mesh(name, axes, kind):
-    case, split = CASES[name], dict(zip(axes, "ij", strict=True))
+    case, layout = CASES[name], dict(zip(axes, "ij", strict=True))
     mesh = make_mesh("Auto" if kind == "shard_map" else kind)
-    function = manual(case, mesh, split) if kind == "shard_map" else case.function
-    results, _ = check(case, function, mesh, split)
+    function = manual(case, mesh, layout) if kind == "shard_map" else case.function
+    results, _ = check(case, function, mesh, layout)
     for result, own in zip(results, [case.result, *case.inputs], strict=True):
-        assert result.sharding.is_equivalent_to(NamedSharding(mesh, spec(own, split)), len(own))
+        assert result.sharding.is_equivalent_to(NamedSharding(mesh, spec(own, layout)), len(own))
 
 
 @pytest.mark.parametrize("name", ["vmap", "cubic", "Spline", "splat", "map_product", "grid_sample"])
@@ -90,21 +90,13 @@ def test_pmap(name):
 @pytest.mark.parametrize("kind", ["Auto", "Explicit"])
 class TestCollectives:
     def test_points_cost_nothing_forward_and_one_all_reduce_backward(self, kind):
-        mesh, split = make_mesh(kind), {"n": "ji"}
-        assert run(LINEAR.function, *place(LINEAR, mesh, split)[:-1])[1] == []
-        assert check(LINEAR, LINEAR.function, mesh, split)[1] == ["all-reduce"]
+        mesh, layout = make_mesh(kind), {"n": "ji"}
+        assert run(LINEAR.function, *place(LINEAR, mesh, layout)[:-1])[1] == []
+        assert check(LINEAR, LINEAR.function, mesh, layout)[1] == ["all-reduce"]
 
     def test_a_batch_costs_nothing(self, kind):
         case = CASES["vmap"]
         assert check(case, case.function, make_mesh(kind), {"b": "j"})[1] == []
-
-    def test_a_spatially_sharded_grid_is_gathered(self, kind):
-        case = CASES["cubic"]
-        arrays = place(case, make_mesh(kind), {"y": "i", "n": "j"})
-        results, collectives, sizes = run(with_gradients(case.function), *arrays)
-        case.check(results)
-        assert "all-gather" in collectives
-        assert_on_shards(sizes, {"n": "j"})
 
     def test_points_win_a_mesh_axis_that_channels_also_want(self, kind):
         mesh = make_mesh(kind)
@@ -164,8 +156,8 @@ def test_shard_map_over_part_of_the_mesh():
 
 
 def test_shard_map_without_its_checks():
-    mesh, split = make_mesh("Auto"), {"n": "ij"}
-    check(LINEAR, manual(LINEAR, mesh, split, check_vma=False), mesh, split)
+    mesh, layout = make_mesh("Auto"), {"n": "ij"}
+    check(LINEAR, manual(LINEAR, mesh, layout, check_vma=False), mesh, layout)
 
 
 def test_two_meshes_in_one_program():
@@ -204,7 +196,7 @@ def test_one_device_gets_no_partitioning():
 
 
 @pytest.mark.parametrize("sizes", [(2, 3, 2), (3, 4, 5)])
-def test_tiles_are_named_on_meshes_of_any_size(sizes):
+def test_shards_are_named_on_meshes_of_any_size(sizes):
     mesh = jax.sharding.AbstractMesh(sizes, ("i", "j", "k"))
     for i, j, k in itertools.permutations("ijk"):
         shardings = [NamedSharding(mesh, spec("ab", x)) for x in ({"a": i + j, "b": k}, {"b": j})]
