@@ -1,26 +1,22 @@
 """The primitive that runs the spline filter along one axis."""
 
 import dataclasses
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from jax import Array, lax
 from jax.interpreters import ad
 
 from jaxinterp._backends.protocol import Backend
-from jaxinterp._core.labels import Axes, Signature, core
+from jaxinterp._core.labels import Signature, core
 from jaxinterp._core.options import Options
 from jaxinterp._core.spline_filter import Filter
 from jaxinterp._primitives.define import bind, define
 from jaxinterp._sharding import placement
 
 
-def filter_labels(array: Array, filtered: Collection[int]) -> Axes:
-    return tuple(core(0) if i in filtered else i for i in range(array.ndim))
-
-
 def filter_along(array: Array, axis: int, op: Filter, options: Options) -> Array:
-    axes = filter_labels(array, [axis])
+    axes = tuple(core(0) if i == axis else i for i in range(array.ndim))
     signature = Signature((axes,), axes, (array.shape[axis],), array.dtype)
     return bind(_filter_p, [array], signature, op, options)
 

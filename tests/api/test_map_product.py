@@ -138,6 +138,14 @@ def test_one_call_for_the_product_and_one_for_each_grid(backend):
         assert kernel_calls(compiled(case, _grid_gradients_of_a_batch, backend).lower(*args)) <= 3
 
 
+def test_the_backward_pass_keeps_no_factors_values():
+    case = Case((2, 1), sum_channels=True, channels=7)
+    args = case.draw()
+    _, pullback = jax.vjp(case.function(None), *args)
+    kept = {x.shape for x in jax.tree.leaves(pullback)}
+    assert kept and kept <= {x.shape for x in args}
+
+
 @pytest.mark.parametrize(("mode", "prefilter"), [("scipy-constant", True), ("nearest", False)])
 def test_splines(backend, x64, mode, prefilter):
     plane, line, *points = Case((2, 1), channel_axis=None, dtype="float64").draw()
