@@ -22,8 +22,6 @@ from jaxinterp import _compat
 _OLDEST_CARD = 75
 # With no device to ask, lower for an H100.
 _ASSUMED_CARD = 90
-
-
 # PTX versions are written likewise. The kernels' vector atomics need 8.1.
 _PTX_VERSIONS = range(81, 120)
 
