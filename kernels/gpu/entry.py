@@ -19,3 +19,7 @@ def entry(  # type: ignore[no-untyped-def]
     )
     body(plan, pointers[:scratch], *pointers[scratch:end])
 # fmt: on
+
+
+# A launch passes None for those that it does not use.
+POINTERS = entry.arg_names[: entry.arg_names.index("body")]

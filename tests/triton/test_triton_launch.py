@@ -18,7 +18,7 @@ pytest.importorskip("triton.language")
 from assembly import kernels, launches, lower
 from triton.backends.nvidia.compiler import get_ptxas
 
-from jaxinterp import _compat, map_coordinates
+from jaxinterp import _compat, map_coordinates, splat
 from jaxinterp._backends import dispatch
 from jaxinterp._backends.protocol import Target
 from jaxinterp._backends.triton import launcher, toolchain
@@ -224,3 +224,22 @@ def test_a_cache_that_cannot_hold_the_ptx(tmp_path):
     assert (
         cache_hits(tmp_path, TRITON_CACHE_DIR=unwritable, TRITON_STORE_BINARY_ONLY="1") == "[False]"
     )
+
+
+@pytest.mark.parametrize("kind", ["Auto", "Explicit"])
+def test_kernels_that_update_a_buffer_lower_on_shards(kind, monkeypatch):
+    mesh = jax.make_mesh((2,), ("i",), (getattr(jax.sharding.AxisType, kind),))
+    points = jax.device_put(jnp.ones((1, 600)), jax.NamedSharding(mesh, jax.P(None, "i")))
+    seen, call = {}, launcher.call
+
+    def record(inputs, outputs, aliases, constants):
+        seen[constants["body"].__name__] = constants["plan"].value.original.points
+        return call(inputs, outputs, aliases, constants)
+
+    monkeypatch.setattr(launcher, "call", record)
+    with jax.set_mesh(mesh):
+        lowered = lower(lambda x: splat(x[0], x, (9,), 1, backend="triton"), points)
+        # A CPU partitions the program, and only then finds that it cannot launch the kernel.
+        with pytest.raises(jax.errors.JaxRuntimeError, match="triton_kernel_call"):
+            lowered.compile()
+    assert seen["mark_bounds"] == seen["join_tails"] == 300

@@ -12,7 +12,7 @@ from jax import Array, ShapeDtypeStruct
 
 from jaxinterp._backends.triton import interpreter, launcher
 from jaxinterp._backends.triton.plan import Plan, Tile
-from jaxinterp._gpu.entry import entry
+from jaxinterp._gpu.entry import POINTERS, entry
 
 INTERPRETED = triton.knobs.runtime.interpret
 
@@ -45,7 +45,7 @@ def launch(
     first_updated = len(inputs) - len(updated)
     aliases = {first_updated + i: len(created) + i for i in range(len(updated))}
     if INTERPRETED:
-        constants = dict.fromkeys(entry.arg_names[constants["end"] :]) | constants
+        constants = dict.fromkeys(POINTERS[constants["end"] :]) | constants
         results = interpreter.call(entry[(tile.programs,)], inputs, outputs, aliases, constants)
     else:
         results = launcher.call(inputs, outputs, aliases, constants)

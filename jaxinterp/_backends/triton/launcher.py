@@ -13,11 +13,11 @@ import functools
 import os
 import tempfile
 import threading
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import jax
 import triton
 from jax import Array, ShapeDtypeStruct
 from triton.backends.compiler import GPUTarget
@@ -25,7 +25,7 @@ from triton.backends.nvidia.compiler import get_ptxas
 
 from jaxinterp import _compat
 from jaxinterp._backends.triton import toolchain
-from jaxinterp._gpu.entry import entry
+from jaxinterp._gpu.entry import POINTERS, entry
 
 _CACHE_VARIABLE = "TRITON_CACHE_DIR"
 _THREADS_PER_WARP = 32
@@ -62,26 +62,25 @@ def call(
     jax-triton 0.3 passes their pointers a second time and 0.4 does not.
     """
     jax_triton, plan = _jax_triton(), constants["plan"].value.original
-    options = _options(plan)
+    launch = functools.partial(
+        jax_triton.triton_call,
+        kernel=entry,
+        grid=(plan.tile.programs,),
+        name=f"jaxinterp_{constants['body'].__name__}",
+        compute_capability=plan.card,
+        **constants,
+    )
     if _is_legacy(jax_triton):
-        pointers = len(inputs) + len(outputs)
-        arguments = {"out_shape": outputs, "num_warps": plan.tile.warps}
-    else:
-        pointers = len(inputs) + len(outputs) - len(aliases)
-        arguments = {"out_type": outputs, "backend_options": options}
-    with _lock, warnings.catch_warnings():
-        # Its successor, `jax.new_ref`, does not work inside a lowering rule.
-        warnings.filterwarnings("ignore", "input_output_aliases is deprecated")
-        return jax_triton.triton_call(
-            *inputs,
-            kernel=entry,
-            grid=(plan.tile.programs,),
-            name=f"jaxinterp_{constants['body'].__name__}",
-            compute_capability=plan.card,
-            input_output_aliases=aliases,
-            **arguments,
-            **dict.fromkeys(entry.arg_names[pointers:]) | constants,
-        )
+        unused = dict.fromkeys(POINTERS[len(inputs) + len(outputs) :])
+        options = {"input_output_aliases": aliases, "num_warps": plan.tile.warps}
+        return launch(*inputs, out_shape=outputs, **options, **unused)
+
+    created = outputs[: len(outputs) - len(aliases)]
+    unused = dict.fromkeys(POINTERS[len(inputs) + len(created) :])
+    refs = {place: jax.new_ref(inputs[place]) for place in aliases}
+    buffers = [refs.get(place, x) for place, x in enumerate(inputs)]
+    results = launch(*buffers, out_type=created, backend_options=_options(plan), **unused)
+    return [*results, *map(jax.freeze, refs.values())]
 
 
 def _options(plan: Any) -> dict[str, Any]:
