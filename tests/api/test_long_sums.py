@@ -33,7 +33,8 @@ def test_long_sums_stay_accurate(backend, size):
 
 
 def test_ones_past_2_to_the_24_on_four_axes():
-    grid = splat(np.ones((4000, 5000), np.float32), [1.0, 0.0, 2.0, 1.0], (3,) * 4, 0)
+    points = [np.ones((4000, 1), np.float32), np.zeros((1, 5000), np.float32), 2.0, 1.0]
+    grid = splat(np.float32(1), points, (3,) * 4, 0)
     np.testing.assert_allclose([grid[1, 0, 2, 1], grid.sum()], 2e7, rtol=1e-3)
 
 

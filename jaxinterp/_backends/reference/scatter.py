@@ -1,8 +1,9 @@
 """Scatter in plain JAX, with sums that stay accurate however many points share a node.
 
 XLA adds a node's terms one after another, and a float32 total that has grown large rounds the
-small ones away. So where nodes are crowded, each chunk of points is summed from zero, and only
-that sum is added to the total. This needs neither float64 nor a second large grid.
+small ones away. So no running sum may get long. A small grid is copied, and each copy gets a share
+of the points. A large grid with a crowded node is summed a chunk of points at a time, from zero,
+and only those sums are added to the total. Neither needs float64 or a second large grid.
 """
 
 import functools
@@ -41,41 +42,49 @@ def scatter(form: Form, shard: Shard | None, devices: int) -> Array:
     batch = loops(leading, (x for x in form.point_labels if x in on_grid))
     channels = tuple(x for x in loops(on_grid) if x not in batch)
 
-    def run(add: Add, box: tuple[int, ...], points: int | None) -> Array:
+    def run(add: Add, box: tuple[int, ...], chunk: int | None, copies: int = 1) -> Array:
         for _ in batch:
             add = jax.vmap(add)
 
-        def step(total: Array, chunk: Form, fresh: list[Operand]) -> Array:
-            for index, terms in _terms(chunk, shard, box, fresh, batch + summed, channels):
+        def step(total: Array, part: Form, fresh: list[Operand]) -> Array:
+            for index, terms in _terms(part, shard, box, fresh, batch + summed, channels):
                 total = add(total, index, terms)
             return total
 
-        whole = (*(sizes[x] for x in batch), *shape, *(sizes[x] for x in channels))
-        zeros = lax.full_like(form.values.array, 0, shape=whole)
-        if points is None:
-            return step(zeros, form, [])
-        return chunks.fold(step, zeros, form, summed, points, devices)
-
-    # Each chunk would cost an all-reduce if XLA shards the points.
-    share = None
-    if devices == 1 and isinstance(points, int):
-        share = max(points // tuning.MAX_CHUNKS + 1, tuning.MIN_TERMS_PER_CHUNK // taps_per_point)
-    running = functools.partial(run, _add, tap_box(stencil), share)
-
-    def in_short_sums() -> Array:
-        small = _at_most(math.prod(shape), tuning.MAX_NODES_ADDED_WHOLE)
-        box = tap_box(stencil, unroll=small)
-        size = tuning.MAX_RUNNING_TERMS // (repeats if box else 1) + 1
-        return run(_add_as_grid if small else _add_node_by_node, box, min(size, share or size))
+        before, after = [sizes[x] for x in batch], [*shape[1:], *(sizes[x] for x in channels)]
+        total = lax.full_like(form.values.array, 0, shape=(*before, copies * shape[0], *after))
+        if chunk is None:
+            total = step(total, form, [])
+        else:
+            total = chunks.fold(step, total, form, summed, chunk, devices)
+        if copies > 1:
+            total = total.reshape(*before, copies, shape[0], *after).sum(len(batch))
+        return total
 
     # Several taps of one point can fold onto the same node.
     repeats = math.prod(stencil.basis.taps for x in stencil.extents if x.boundary != "constant")
-    if form.dtype != jnp.float32 or _at_most(points * repeats, tuning.MAX_RUNNING_TERMS):
+    short = form.dtype != jnp.float32 or _at_most(points * repeats, tuning.MAX_RUNNING_TERMS)
+    # If XLA shards the points, each chunk and each copy costs an all-reduce.
+    local = devices == 1 and isinstance(points, int)
+    chunked = local and not (short and points * taps_per_point <= tuning.MAX_TERMS_AT_ONCE)
+    chunk = tuning.chunk_size(points, taps_per_point) if chunked else None
+    copies = math.ceil(points * repeats / tuning.MAX_RUNNING_TERMS) if local else 0
+
+    def running() -> Array:
+        return run(_add, tap_box(stencil), chunk)
+
+    def node_by_node() -> Array:
+        size = tuning.MAX_RUNNING_TERMS // repeats + 1
+        return run(_add_node_by_node, tap_box(stencil, unroll=False), min(size, chunk or size))
+
+    if short:
         total = running()
-    elif share and _at_most(math.prod(shape) * tuning.CROWDED_TERMS, points * taps_per_point):
-        total = in_short_sums()  # even the average node is crowded
+    elif local and _at_most(
+        copies * math.prod(shape) * tuning.TERMS_PER_COPIED_NODE, points * taps_per_point
+    ):
+        total = run(functools.partial(_add_to_copies, copies), tap_box(stencil), chunk, copies)
     else:
-        total = lax.cond(is_crowded(form, shard), in_short_sums, running)
+        total = lax.cond(is_crowded(form, shard), node_by_node, running)
     return Operand((*batch, *map(core, range(rank)), *channels), total).aligned(on_grid)
 
 
@@ -115,9 +124,11 @@ def _add(total: Array, index: tuple[Array, ...], terms: Array) -> Array:
     return total.at[index].add(terms, **_IN_BOUNDS)
 
 
-def _add_as_grid(total: Array, index: tuple[Array, ...], terms: Array) -> Array:
-    # Without the barrier XLA would turn this back into a scatter into the total.
-    return total + lax.optimization_barrier(_add(jnp.zeros_like(total), index, terms))
+def _add_to_copies(copies: int, total: Array, index: tuple[Array, ...], terms: Array) -> Array:
+    """Gives an equal run of the terms to each copy of the grid. They lie along its first axis."""
+    first, *rest = index
+    copy = lax.div(lax.iota(jnp.int32, first.size), jnp.int32(math.ceil(first.size / copies)))
+    return _add(total, (first + copy.reshape(first.shape) * (len(total) // copies), *rest), terms)
 
 
 def _add_node_by_node(total: Array, index: tuple[Array, ...], terms: Array) -> Array:

@@ -8,12 +8,18 @@ CROWDED_TERMS = MAX_RUNNING_TERMS // 2
 POINTS_PER_SAMPLE = 64
 # Other nodes add this many to a count on average, which is little beside those 256.
 TERMS_PER_SLOT = 16
-# An uncrowded scatter stores one chunk's indices and terms at a time. More chunks would save
-# little more memory, and each costs an accelerator some launches.
-MAX_CHUNKS = 8
-# Below this many terms, a turn of the loop costs more than its work.
-MIN_TERMS_PER_CHUNK = 2**15
-# Up to this size, clearing and adding a whole grid is cheaper than revisiting a chunk's nodes.
-MAX_NODES_ADDED_WHOLE = 2**13
+# With this many terms for each node of the copies, clearing and adding them costs next to nothing.
+TERMS_PER_COPIED_NODE = 4
 # With this many nodes for each term, indexing each channel costs less than a transpose.
 SPARSE_NODES_PER_TERM = 4
+# Up to this many terms, a loop over chunks would cost more time than its memory is worth.
+MAX_TERMS_AT_ONCE = 2**17
+# A chunk's points are copied, so fewer chunks than the first of these would save no memory. More
+# than the second would save little more, and each costs an accelerator some launches.
+MIN_CHUNKS, MAX_CHUNKS = 4, 8
+
+
+def chunk_size(points: int, taps_per_point: int) -> int:
+    """How many points have their indices and terms stored at a time."""
+    count = points * taps_per_point // MAX_TERMS_AT_ONCE
+    return points // min(max(count, MIN_CHUNKS), MAX_CHUNKS) + 1
