@@ -18,6 +18,7 @@ from jaxinterp._core.form import Factor
 from jaxinterp._core.labels import STACK, Operand, label_broadcast
 from jaxinterp._core.stencil import MAX_AXIS_SIZE, Extent, Stencil, narrow_integers
 from jaxinterp._core.weights import Basis
+from jaxinterp._sharding import placement
 
 Coordinates = ArrayLike | Sequence[ArrayLike]
 
@@ -45,6 +46,8 @@ class Points:
         for x in jax.tree.leaves(coordinates):
             if not (jnp.issubdtype(x.dtype, jnp.floating) or jnp.issubdtype(x.dtype, jnp.integer)):
                 raise TypeError(f"{name} must be floating-point or integer, not {x.dtype}")
+        if not isinstance(coordinates, tuple):
+            coordinates = placement.whole_along(coordinates, 0)
         return cls(jax.tree.map(_widen, coordinates))
 
     @property

@@ -16,6 +16,7 @@ from jaxinterp._core.form import Factor
 from jaxinterp._core.labels import Operand
 from jaxinterp._core.stencil import Extent
 from jaxinterp._core.weights import Basis, bspline
+from jaxinterp._sharding import placement
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,4 +94,5 @@ class Interpolator:
         if not any(axes):
             return values
         outside = self.channels.per_point(points.beyond(axes, shape), values.ndim)
+        outside, values = placement.broadcastable(outside, values)
         return jnp.where(outside, cval, values)

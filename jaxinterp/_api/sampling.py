@@ -18,6 +18,7 @@ from jaxinterp._core.labels import Operand
 from jaxinterp._core.options import Options
 from jaxinterp._core.weights import bspline
 from jaxinterp._primitives.lookup import evaluate
+from jaxinterp._sharding import placement
 
 # A `cval` of these types is static, so that a zero can be left out of the program.
 NUMBERS = (float, int, complex, np.generic)
@@ -35,7 +36,7 @@ def parse_cval(cval: Any, input: Array, how: Interpolator) -> Array | None:
             f"cval must be a scalar, or hold one value per channel, but has shape {cval.shape} "
             f"for an input of shape {input.shape} with channel_axis={how.channels.position}"
         )
-    return cval
+    return placement.whole_along(cval, 0) if cval.ndim else cval
 
 
 def _finite(cval: Array) -> Array:

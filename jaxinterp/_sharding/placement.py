@@ -129,6 +129,12 @@ def together(arrays: Sequence[Array], labels: Sequence[Axes]) -> list[Array]:
     return [reshard(x, found.sharding(axes)) for x, axes in zip(arrays, labels, strict=True)]
 
 
+def broadcastable(*arrays: Array) -> list[Array]:
+    """Arrays of one rank, sharded so that they can broadcast together. The first one decides."""
+    labels = [tuple(i if n != 1 else core(i) for i, n in enumerate(x.shape)) for x in arrays]
+    return together(arrays[::-1], labels[::-1])[::-1]
+
+
 def whole_along(array: Array, axis: int, others: Iterable[int] = ()) -> Array:
     """The array with one axis whole. The first of `others` that can takes over its mesh axes."""
     aval = jax.typeof(array)

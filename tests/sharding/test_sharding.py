@@ -8,7 +8,17 @@ import numpy as np
 import pytest
 from jax import lax
 from jax.sharding import NamedSharding, PartitionSpec
-from sharded import CASES, SIZES, assert_on_shards, make_mesh, place, run, spec, with_gradients
+from sharded import (
+    CASES,
+    SIZES,
+    Case,
+    assert_on_shards,
+    make_mesh,
+    place,
+    run,
+    spec,
+    with_gradients,
+)
 from support import assert_close, quick_jit
 
 import jaxinterp
@@ -146,6 +156,39 @@ class TestCollectives:
         assert not sizes
 
 
+def run_explicit(case, *specs):
+    with jax.set_mesh(make_mesh("Explicit")):
+        arrays = jax.device_put(case.arrays, [PartitionSpec(*x) for x in specs])
+        case.check(quick_jit(with_gradients(case.function))(*arrays))
+
+
+def test_a_cval_for_each_channel_on_the_mesh_axis_of_the_points():
+    run_explicit(CASES["cubic"], ["i"], [None, "i"], ["i"], [None, "i"])
+
+
+@pytest.mark.parametrize("name", ["linear", "splat"])
+def test_coordinates_sharded_along_their_stacked_axis(name):
+    case = CASES[name]
+    values = [None, None, "j"]
+    first, last = (values, []) if name == "splat" else ([], values)
+    run_explicit(case, first, ["i", None, "j"], last)
+
+
+def test_a_cut_splat_with_channels_on_the_mesh_axis_of_the_points():
+    options = {"shape": SIZES["x"], "order": 1, "mode": "scipy-constant", "channel_axis": 0}
+    case = Case("cn,1n->cx", functools.partial(jaxinterp.splat, **options))
+    run_explicit(case, ["i"], [None, "i"], [])
+
+
+def test_a_reduced_grid_with_a_padded_spline():
+    case = CASES["cubic"]
+    with jax.set_mesh(make_mesh("Explicit")):
+        specs = [PartitionSpec(reduced={"i"}), *(spec(x, {"n": "i"}) for x in ("2n", "c", "cn"))]
+        results = quick_jit(with_gradients(case.function))(*jax.device_put(case.arrays, specs))
+        assert results[1].sharding.spec.unreduced == {"i"}
+        case.check([results[0], jax.reshard(results[1], PartitionSpec()), *results[2:]])
+
+
 def test_a_mesh_with_both_kinds_of_axis():
     check(LINEAR, LINEAR.function, make_mesh("Explicit", "Auto"), {"m": "i", "n": "j"})
 
@@ -178,7 +221,9 @@ def test_the_padding_of_uneven_shards_is_not_summed():
 
     arrays = case.arrays[:-1]
     expected = quick_jit(case.stock)(*(x + 1 for x in arrays))
-    assert_close(quick_jit(uneven)(*arrays), expected, terms=32)
+    result, collectives, _ = run(uneven, *arrays)
+    assert_close(result, expected, terms=32)
+    assert "all-gather" not in collectives
 
 
 def test_inside_scan_and_remat():
