@@ -1,6 +1,8 @@
 """`jax.export`, with its default safety checks."""
 
 import functools
+import gzip
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -9,7 +11,7 @@ from jax import export
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
-from support import assert_close, draw, draw_points, quick_jit, stock
+from support import assert_close, draw, draw_points, quick_jit, scipy_lookup, stock
 
 import jaxinterp
 
@@ -101,3 +103,24 @@ def test_a_named_kernel_is_exported_only_with_its_check_disabled():
     exported = export.export(function, platforms=("cpu",), disabled_checks=checks)(*args)
     with jax.default_device(jax.devices("cpu")[0]):
         assert_close(exported.call(*args), STOCK(*args), terms=4)
+
+
+def stored(name):
+    """A program that an earlier version exported. See `exports/write.py`."""
+    pytest.importorskip("flatbuffers")
+    data = gzip.decompress((Path(__file__).parent / "exports" / f"{name}.gz").read_bytes())
+    return export.deserialize(bytearray(data)).call
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "points"), [("linear", (5, 6), 8), ("symbolic", (9, 2), 20)]
+)
+def test_a_program_from_0_1_0_gives_values_and_gradients(name, shape, points):
+    function, args = stored(name), arguments(shape, points)
+    assert_close(quick_jit(function)(*args), STOCK(*args), terms=4)
+    assert_close(quick_jit(gradients(function))(*args), gradients(STOCK)(*args), terms=16)
+
+
+def test_a_cubic_from_0_1_0():
+    args = arguments()
+    assert_close(quick_jit(stored("cubic"))(*args), scipy_lookup(*args, 3, "mirror"), terms=32)
