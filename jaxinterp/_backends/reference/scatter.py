@@ -36,8 +36,8 @@ def scatter(form: Form, shard: Shard | None, devices: int) -> Array:
     rank, shape = len(stencil.extents), shard.shape if shard else stencil.shape
     summed = tuple(x for x in loops(form.values.axes, form.point_labels) if x not in on_grid)
     points, taps_per_point = math.prod(sizes[x] for x in summed), stencil.basis.taps**rank
-    # XLA wants channels last. A large grid with few terms is not worth transposing for that.
-    sparse = _at_most(points * taps_per_point * tuning.SPARSE_NODES_PER_TERM, math.prod(shape))
+    # XLA wants channels last. A grid with more nodes than terms is not worth transposing for that.
+    sparse = _at_most(points * taps_per_point, math.prod(shape))
     leading = itertools.takewhile(lambda x: x >= 0, on_grid) if sparse else ()
     batch = loops(leading, (x for x in form.point_labels if x in on_grid))
     channels = tuple(x for x in loops(on_grid) if x not in batch)
@@ -65,9 +65,10 @@ def scatter(form: Form, shard: Shard | None, devices: int) -> Array:
     repeats = math.prod(stencil.basis.taps for x in stencil.extents if x.boundary != "constant")
     short = form.dtype != jnp.float32 or _at_most(points * repeats, tuning.MAX_RUNNING_TERMS)
     # If XLA shards the points, each chunk and each copy costs an all-reduce.
-    local = devices == 1 and isinstance(points, int)
-    chunked = local and not (short and points * taps_per_point <= tuning.MAX_TERMS_AT_ONCE)
-    chunk = tuning.chunk_size(points, taps_per_point) if chunked else None
+    local = devices == 1 and all(isinstance(size, int) for size in sizes.values())
+    terms = math.prod(sizes.values()) * taps_per_point
+    chunked = local and not (short and _at_most(terms, tuning.MAX_TERMS_AT_ONCE))
+    chunk = tuning.chunk_size(points, terms) if chunked else None
     copies = math.ceil(points * repeats / tuning.MAX_RUNNING_TERMS) if local else 0
 
     def running() -> Array:

@@ -10,8 +10,6 @@ POINTS_PER_SAMPLE = 64
 TERMS_PER_SLOT = 16
 # With this many terms for each node of the copies, clearing and adding them costs next to nothing.
 TERMS_PER_COPIED_NODE = 4
-# With this many nodes for each term, indexing each channel costs less than a transpose.
-SPARSE_NODES_PER_TERM = 4
 # Up to this many terms, a loop over chunks would cost more time than its memory is worth.
 MAX_TERMS_AT_ONCE = 2**17
 # A chunk's points are copied, so fewer chunks than the first of these would save no memory. More
@@ -19,7 +17,7 @@ MAX_TERMS_AT_ONCE = 2**17
 MIN_CHUNKS, MAX_CHUNKS = 4, 8
 
 
-def chunk_size(points: int, taps_per_point: int) -> int:
+def chunk_size(points: int, terms: int) -> int:
     """How many points have their indices and terms stored at a time."""
-    count = points * taps_per_point // MAX_TERMS_AT_ONCE
+    count = terms // MAX_TERMS_AT_ONCE
     return points // min(max(count, MIN_CHUNKS), MAX_CHUNKS) + 1
