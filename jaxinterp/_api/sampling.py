@@ -36,6 +36,7 @@ def parse_cval(cval: Any, input: Array, how: Interpolator) -> Array | None:
             f"cval must be a scalar, or hold one value per channel, but has shape {cval.shape} "
             f"for an input of shape {input.shape} with channel_axis={how.channels.position}"
         )
+    cval = placement.without_reduced(cval)
     return placement.whole_along(cval, 0) if cval.ndim else cval
 
 
@@ -60,7 +61,7 @@ def _filtered(input: Array, cval: Array | None, how: Interpolator, options: Opti
             cval = how.channels.per_channel(_finite(cval).astype(samples.dtype), samples.ndim)
         return to_coefficients(samples, how.basis.taps - 1, how.modes_by_axis, cval, options)
 
-    return dtypes.by_parts(filter_real, input, cval)
+    return dtypes.by_parts(filter_real, placement.without_reduced(input), cval)
 
 
 def sample(

@@ -150,6 +150,12 @@ def whole_along(array: Array, axis: int, others: Iterable[int] = ()) -> Array:
     return reshard(array, aval.sharding.update(spec=PartitionSpec(*(x or None for x in spec))))
 
 
+def without_reduced(array: Array) -> Array:
+    """The array without a `reduced` mark, which few of JAX's operations accept."""
+    sharding = jax.typeof(array).sharding
+    return reshard(array, sharding.update(spec=PartitionSpec(*sharding.spec.partitions)))
+
+
 def like(array: Array, model: Array) -> Array:
     """The array, sharded as `model` is."""
     return reshard(array, jax.typeof(model).sharding)

@@ -180,13 +180,13 @@ def test_a_cut_splat_with_channels_on_the_mesh_axis_of_the_points():
     run_explicit(case, ["i"], [None, "i"], [])
 
 
-def test_a_reduced_grid_with_a_padded_spline():
+def test_a_reduced_grid_and_cval_with_a_padded_spline():
     case = CASES["cubic"]
     with jax.set_mesh(make_mesh("Explicit")):
-        specs = [PartitionSpec(reduced={"i"}), *(spec(x, {"n": "i"}) for x in ("2n", "c", "cn"))]
+        specs = [PartitionSpec(reduced={"i"}), PartitionSpec(None, "i")] * 2
         results = quick_jit(with_gradients(case.function))(*jax.device_put(case.arrays, specs))
         assert results[1].sharding.spec.unreduced == {"i"}
-        case.check([results[0], jax.reshard(results[1], PartitionSpec()), *results[2:]])
+        case.check(jax.reshard(results, PartitionSpec()))
 
 
 def test_a_mesh_with_both_kinds_of_axis():
