@@ -53,7 +53,7 @@ def _parse_settings(
     if channel_axis is not None and type(channel_axis) is not int:
         raise ValueError(f"channel_axis must be None or one integer, not {describe(channel_axis)}")
     prefilter, options = check_flag(prefilter, "prefilter"), parse_options(backend, deterministic)
-    return Settings(order, check_modes(mode), channel_axis, prefilter, options)
+    return Settings(order, check_modes(mode, order), channel_axis, prefilter, options)
 
 
 def parse_options(backend: Any, deterministic: Any) -> Options:

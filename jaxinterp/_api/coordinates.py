@@ -83,7 +83,7 @@ class Points:
         if not isinstance(self.coordinates, tuple) and ready and self.shape == shape:
             return Factor(grid, (Operand((STACK, *axes), self.coordinates),), None, stencil)
         components = [
-            x if ready or x.dtype.kind == "f" else narrow_integers(x, extent)
+            x if ready or x.dtype.kind == "f" else _narrow(x, extent)
             for x, extent in zip(self.components, extents, strict=True)
         ]
         coords = tuple(label_broadcast(x, axes, shape) for x in components)
@@ -96,6 +96,17 @@ def is_beyond(x: Array, size: int) -> Array:
     limit = last.astype(x.dtype)
     # On a long axis float32 may round the last index up, to a position that is already outside.
     return (x < 0) | jnp.where(limit.astype(np.int32) > last, x >= limit, x > limit)
+
+
+def _narrow(x: Array, extent: Extent) -> Array:
+    """An integer component in a dtype that a lookup takes."""
+    if extent.boundary != "extrapolate":
+        return narrow_integers(x, extent)
+    # An extrapolated value depends on the whole distance, which may not fit in int32.
+    narrowed = x if x.dtype == np.int32 else x.astype(float)
+    if narrowed.dtype == np.float32 and isinstance(extent.size, int) and extent.size > 2**24:
+        raise TypeError(f"to extrapolate an axis this long, cast {x.dtype} coordinates to int32")
+    return narrowed
 
 
 def _widen(coordinate: Array) -> Array:

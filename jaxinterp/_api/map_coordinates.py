@@ -44,7 +44,8 @@ def map_coordinates(
       mode: what lies beyond the edge, as one name or one for each interpolated axis. `constant`,
         `nearest`, `wrap`, `mirror` and `reflect` have JAX's meanings. `grid-constant`,
         `grid-wrap` and `grid-mirror` are SciPy's names for three of those. `scipy-constant` and
-        `scipy-wrap` are SciPy's own `constant` and `wrap`.
+        `scipy-wrap` are SciPy's own `constant` and `wrap`. `extrapolate` continues the end cells
+        in a straight line, and takes orders 0 and 1.
       cval: the value outside in the constant modes: a scalar, or one for each channel. A Python
         number is static, so each new one compiles anew.
       channel_axis: the first or the last axis of `input`, if that axis is not to be interpolated.

@@ -10,14 +10,14 @@ ModeName = Literal[
     "wrap",
     "mirror",
     "reflect",
+    "extrapolate",
     "scipy-constant",
     "scipy-wrap",
     "grid-constant",
     "grid-wrap",
     "grid-mirror",
 ]
-# `str` admits a name that is chosen at run time. Editors still offer the literals.
-ModeNames = ModeName | str | Sequence[ModeName]
+ModeNames = ModeName | Sequence[ModeName]
 
 # SciPy's margin around a grid whose boundary the spline filter cannot express.
 _PADDING = 12
@@ -41,6 +41,7 @@ MODES = {
         Mode("wrap", "wrap", "wrap"),
         Mode("mirror", "mirror", "mirror"),
         Mode("reflect", "reflect", "reflect"),
+        Mode("extrapolate", "extrapolate", ""),  # it has no spline, so no filter
         Mode("scipy-constant", "mirror", "mirror", cuts=True),
         Mode("scipy-wrap", "mirror", "mirror", wraps=True),
     )
@@ -52,14 +53,16 @@ MODES |= {
 }
 
 
-def check_modes(mode: Any) -> str | tuple[str, ...]:
-    """One known name, or a tuple of them."""
+def check_modes(mode: Any, order: int) -> str | tuple[str, ...]:
+    """One name that is known at this order, or a tuple of them."""
     several = isinstance(mode, tuple | list)
     for name in mode if several else [mode]:
         if not isinstance(name, str) or name not in MODES:
             raise NotImplementedError(
                 f"mode {name!r} is not supported; the modes are {', '.join(MODES)}"
             )
+        if name == "extrapolate" and order > 1:
+            raise NotImplementedError(f"mode 'extrapolate' takes order 0 or 1, not {order}")
     return tuple(mode) if several else mode
 
 

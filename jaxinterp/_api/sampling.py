@@ -12,6 +12,7 @@ from jax import Array
 from jaxinterp._api.coefficients import to_coefficients
 from jaxinterp._api.coordinates import Points
 from jaxinterp._api.interpolator import Interpolator
+from jaxinterp._api.modes import MODES
 from jaxinterp._core import dtypes
 from jaxinterp._core.form import Form
 from jaxinterp._core.labels import Operand
@@ -74,7 +75,8 @@ def sample(
 ) -> Array:
     """The values at `points` of a grid from `coefficients`, in the input's `dtype`."""
     exact = dtypes.is_exact(dtype)
-    if how.basis.taps == 2 and exact and all(map(dtypes.is_exact, points.dtypes)):
+    on_nodes = all(map(dtypes.is_exact, points.dtypes)) and MODES["extrapolate"] not in how.modes
+    if how.basis.taps == 2 and exact and on_nodes:
         # At integer coordinates linear interpolation returns a node, and order 0 copies it exactly.
         how = dataclasses.replace(how, basis=bspline(0))
 

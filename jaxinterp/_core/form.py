@@ -15,6 +15,12 @@ coordinates only raises the terms, so the three are closed under differentiation
 Taps outside a `constant` boundary count as zero, whatever the data or the values there. An
 undefined point (see `Location.undefined`) gathers and contracts to NaN, or gathers to 0 in an
 integer dtype, and scatters nothing.
+
+A factor with `nodes` has points that are located already. Along each axis the first of its two
+taps is that node, and its coordinates are the fractions as they are: nothing is floored, and they
+may lie outside [0, 1]. Each tap is clamped to the grid, and the slope is zero along an axis where
+both then read one node. A NaN fraction is an undefined point. Derivatives in the coordinates are
+derivatives in the fractions.
 """
 
 import dataclasses
@@ -73,6 +79,9 @@ class Factor:
     # One weight per term along STACK, in the form's real dtype. None is a single weight of 1.
     direction: Operand | None
     stencil: Stencil = _static()
+    # Empty, or each point's first tap: an int32 operand for each spatial axis. The stencil then has
+    # two taps and only `extrapolate` boundaries, and the coordinates are floating-point.
+    nodes: tuple[Operand, ...] = ()
 
     def __post_init__(self) -> None:
         if not _holds_operands(self):
@@ -86,6 +95,8 @@ class Factor:
         for x in self.coords:
             _check_labels(x, "coordinates", int(self.stacked))
             _require(x.known is not None, "coordinates cannot be the unknown")
+        if self.nodes:
+            self._check_nodes()
         if self.direction:
             _check_labels(self.direction, "a direction", 1)
         _require(
@@ -96,6 +107,17 @@ class Factor:
             self.direction is not None or len(self.stencil.terms) == 1,
             "several terms need a direction",
         )
+
+    def _check_nodes(self) -> None:
+        extents = self.stencil.extents
+        _require(len(self.nodes) == len(extents), "each spatial axis needs its nodes")
+        _require(
+            self.stencil.basis.taps == 2 and all(x.boundary == "extrapolate" for x in extents),
+            "nodes need two taps and the boundary extrapolate",
+        )
+        for x in self.nodes:
+            _check_labels(x, "nodes", 0)
+            _require(x.known is not None, "nodes cannot be the unknown")
 
     @property
     def stacked(self) -> bool:
@@ -108,7 +130,7 @@ class Factor:
     @property
     def point_labels(self) -> Axes:
         """The loop labels along which the taps or their weights vary."""
-        operands = [*self.coords, *([self.direction] if self.direction else [])]
+        operands = [*self.coords, *self.nodes, *([self.direction] if self.direction else [])]
         return loops(*(operand.axes for operand in operands))
 
 
@@ -177,7 +199,9 @@ class Form:
             _require(copies and is_exact(self.dtype), f"taps cannot be summed in {self.dtype}")
         expected = [(self.values, [self.dtype]), (self.cval, [self.dtype])]
         for factor in self.factors:
-            expected += [(x, [*map(np.dtype, ("f4", "f8", "i4"))]) for x in factor.coords]
+            codes = ("f4", "f8") if factor.nodes else ("f4", "f8", "i4")
+            expected += [(x, [*map(np.dtype, codes)]) for x in factor.coords]
+            expected += [(x, [np.dtype(np.int32)]) for x in factor.nodes]
             expected.append((factor.direction, [self.real_dtype]))
         for x, allowed in expected:
             if x and x.known is not None:

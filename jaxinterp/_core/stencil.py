@@ -1,4 +1,14 @@
-"""Which taps a point reads and with what weights: described statically, and in jax.numpy."""
+"""Which taps a point reads and with what weights: described statically, and in jax.numpy.
+
+A boundary says what a tap outside the grid reads: zero (`constant`), the end node (`nearest`), or
+a node of the repeated grid (`wrap`, `mirror`, `reflect`).
+
+`extrapolate` continues the first and the last cell instead, and takes one or two taps. With one it
+is `nearest`. With two, the first tap is floor(c) clamped to [0, size - 2], and the fraction is c
+minus that tap. It comes from the unclamped coordinate, float or integer, so it may lie any
+distance outside [0, 1]. An infinite or NaN coordinate is an undefined point. An axis of one node is
+constant: both taps read that node, the fraction is 0, and so is the slope.
+"""
 
 import dataclasses
 from collections.abc import Hashable
@@ -13,7 +23,7 @@ from jax.typing import DTypeLike
 from jaxinterp._core.weights import Basis
 
 # A boundary's position here is its number in the kernels.
-BOUNDARIES = ("constant", "nearest", "wrap", "mirror", "reflect")
+BOUNDARIES = ("constant", "nearest", "wrap", "mirror", "reflect", "extrapolate")
 
 # Coordinates are clamped to ±FAR, and twice an axis must fit below it, so int32 holds any index.
 FAR = 2**30
@@ -99,12 +109,14 @@ class Location(NamedTuple):
 
     @property
     def undefined(self) -> Array:
-        """Where there is no position: NaN, or an infinity on a periodic axis."""
+        """Where there is no position: NaN, or an infinity on a periodic or extrapolated axis."""
         return jnp.isnan(self.fraction)
 
 
 def locate(coordinate: Array, extent: Extent, taps: int, dtype: DTypeLike) -> Location:
     """The place of float32, float64 or int32 coordinates, as `weights.py` defines it."""
+    if extent.boundary == "extrapolate" and taps > 1:
+        return _in_nearest_cell(coordinate, extent, dtype)
     if coordinate.dtype == jnp.int32:
         node = narrow_integers(coordinate, extent)
         fraction = jnp.zeros_like(coordinate, dtype)
@@ -118,6 +130,26 @@ def locate(coordinate: Array, extent: Extent, taps: int, dtype: DTypeLike) -> Lo
             whole = jnp.where(coordinate - whole >= 0.5, whole + 1, whole)
         node, fraction = whole.astype(jnp.int32) + shift, (coordinate - whole).astype(dtype)
     return Location(node + (extent.origin - (taps - 1) // 2), fraction)
+
+
+def located(node: Array, fraction: Array, extent: Extent, dtype: DTypeLike) -> Location:
+    """The place of points whose first tap is given. Any int32 will do, since taps are clamped."""
+    last = jnp.asarray(extent.size - 1, jnp.int32)
+    return Location(*jnp.broadcast_arrays(jnp.clip(node, -1, last), fraction.astype(dtype)))
+
+
+def _in_nearest_cell(coordinate: Array, extent: Extent, dtype: DTypeLike) -> Location:
+    # The whole part is subtracted in int32, as float32 cannot hold every node of a long axis.
+    if coordinate.dtype == jnp.int32:
+        whole, rest = coordinate, jnp.zeros_like(coordinate, dtype)
+    else:
+        coordinate = coordinate.astype(np.promote_types(coordinate.dtype, dtype))
+        whole = jnp.clip(coordinate, -FAR, FAR).astype(jnp.int32)
+        rest = coordinate - whole.astype(coordinate.dtype)
+    cells = jnp.asarray(extent.size - 1, jnp.int32)
+    node = jnp.clip(whole, 0, jnp.maximum(cells - 1, 0))
+    fraction = jnp.where(cells > 0, rest + (whole - node).astype(rest.dtype), 0)
+    return Location(node, jnp.where(jnp.isfinite(rest), fraction, np.nan).astype(dtype))
 
 
 def narrow_integers(coordinate: Array, extent: Extent) -> Array:
@@ -184,7 +216,7 @@ def tap_weights(location: Location, extent: Extent, basis: Basis, derivative: in
         for coefficient in coefficients[-2::-1]:
             weight = weight * t + float(coefficient)
         result.append(weight)
-    if derivative and extent.boundary == "nearest":
+    if derivative and extent.boundary in ("nearest", "extrapolate"):
         # Where all taps are clamped to one node the slope is zero, not a rounding residue.
         flat = extent.fold(location.start) == extent.fold(location.start + (basis.taps - 1))
         result = [jnp.where(flat, 0, weight) for weight in result]

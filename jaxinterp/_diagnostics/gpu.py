@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxinterp import map_product
+from jaxinterp._api.modes import ModeName
 from jaxinterp._backends.triton import tuning
 from jaxinterp._backends.triton.choice import Method
 from jaxinterp._diagnostics.comparison import TOLERANCE, relative_error
@@ -23,7 +24,7 @@ class Case:
     shapes: tuple[tuple[int, ...], ...]
     channels: int
     points: int
-    mode: str
+    mode: ModeName
     order: int = 1
     channel_axis: int = 0
 

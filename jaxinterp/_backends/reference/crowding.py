@@ -13,7 +13,7 @@ from jax import Array, lax
 from jaxinterp._backends.reference import tuning
 from jaxinterp._backends.reference.taps import Shard, tap_box, taps
 from jaxinterp._core.form import Form
-from jaxinterp._core.labels import loops
+from jaxinterp._core.labels import STACK, Operand, loops
 from jaxinterp._core.stencil import Stencil
 
 _MULTIPLIERS = np.uint32(0x9E3779B1), np.uint32(0x85EBCA6B)
@@ -27,15 +27,18 @@ def is_crowded(form: Form, shard: Shard | None) -> Array:
         state = _hash(state)
         picks[label] = state % jnp.asarray(sizes[label], jnp.uint32)
 
-    coords: list[Array] = []
-    for x in factor.coords:
-        array = x.aligned((*loops(x.axes), *(label for label in x.axes if label < 0)))
-        array = array.at[*(picks[label] for label in loops(x.axes))].get(mode="promise_in_bounds")
-        coords += jnp.unstack(array, axis=-1) if factor.stacked else [array]
-    point = [jnp.broadcast_to(x, (samples,)) for x in coords]
+    def picked(operands: tuple[Operand, ...]) -> list[Array]:
+        components: list[Array] = []
+        for x in operands:
+            own = loops(x.axes)
+            array = x.aligned((*own, *(label for label in x.axes if label < 0)))
+            array = array.at[*(picks[label] for label in own)].get(mode="promise_in_bounds")
+            components += jnp.unstack(array, axis=-1) if STACK in x.axes else [array]
+        return [jnp.broadcast_to(x, (samples,)) for x in components]
+
     stencil = Stencil.plain(factor.stencil.basis, factor.stencil.extents)
     box = tap_box(stencil, unroll=False)
-    (tap,) = taps(point, (), stencil, form.dtype, shard, box)
+    (tap,) = taps(picked(factor.coords), (), stencil, form.dtype, shard, box, picked(factor.nodes))
 
     batch = [picks[x] for x in form.point_labels if x in factor.grid.axes]
     key = jnp.zeros((), jnp.uint32)

@@ -43,7 +43,7 @@ def matched_values(form: Form) -> Operand:
 
 def _lookup(factor: Factor, dtype: np.dtype, shard: Shard | None) -> Operand:
     """One factor at all of its points: a scalar function, mapped over each loop label."""
-    operands = [factor.grid, *factor.components()]
+    operands = [factor.grid, *factor.components(), *factor.nodes]
     if factor.direction:
         operands += factor.direction.unstacked()
     stencil, rank = factor.stencil, len(factor.stencil.extents)
@@ -51,7 +51,9 @@ def _lookup(factor: Factor, dtype: np.dtype, shard: Shard | None) -> Operand:
     spatial = [core(0) - label for label in factor.grid.axes if label < 0]
 
     def at_point(grid: Array, *scalars: Array) -> Array:
-        each = taps(scalars[:rank], scalars[rank:], stencil, dtype, shard, tap_box(stencil))
+        end = rank + len(factor.nodes)
+        point, nodes, direction = scalars[:rank], scalars[rank:end], scalars[end:]
+        each = taps(point, direction, stencil, dtype, shard, tap_box(stencil), nodes)
         return functools.reduce(operator.add, (_read(grid, spatial, x, dtype) for x in each))
 
     def mapped(remaining: Axes, axes: list[Axes]) -> Callable[..., Array]:

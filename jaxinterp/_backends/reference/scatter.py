@@ -100,6 +100,7 @@ def _terms(
     """For each `Tap`, its nodes as `[*points, *taps]`, and its terms with channels after those."""
     factor = form.primary
     point = [x.aligned(points) for x in factor.components()]
+    nodes = [x.aligned(points) for x in factor.nodes]
     scales = [x.aligned(points) for x in factor.direction.unstacked()] if factor.direction else []
     shape = (*(form.sizes[x] for x in points), *box)
 
@@ -110,7 +111,7 @@ def _terms(
         return lax.expand_dims(x, range(len(shape), len(shape) + len(channels)))
 
     values = per_tap(form.values.aligned(points + channels))
-    for tap in taps(point, scales, factor.stencil, form.dtype, shard, box):
+    for tap in taps(point, scales, factor.stencil, form.dtype, shard, box, nodes):
         valid = functools.reduce(
             operator.and_, (per_tap(x.aligned(points)) for x in masks), tap.valid
         )

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxinterp._core.stencil import Location, Stencil, is_inside, locate, tap_weights
+from jaxinterp._core.stencil import Location, Stencil, is_inside, locate, located, tap_weights
 
 
 class Shard(NamedTuple):
@@ -45,12 +45,15 @@ def taps(
     dtype: np.dtype,
     shard: Shard | None,
     box: tuple[int, ...],
+    nodes: Sequence[Array] = (),
 ) -> Iterator[Tap]:
-    """The taps of points whose arrays all have one rank."""
+    """The taps of points whose arrays all have one rank. `nodes` are as in a `Factor`."""
     weight_dtype = dtype if dtype.kind == "f" else np.float32
     locations = [
-        locate(coordinate, extent, stencil.basis.taps, weight_dtype)
-        for coordinate, extent in zip(point, stencil.extents, strict=True)
+        located(nodes[d], coordinate, extent, weight_dtype)
+        if nodes
+        else locate(coordinate, extent, stencil.basis.taps, weight_dtype)
+        for d, (coordinate, extent) in enumerate(zip(point, stencil.extents, strict=True))
     ]
     undefined = functools.reduce(operator.or_, (location.undefined for location in locations))
     trailing = range(undefined.ndim, undefined.ndim + len(box))
