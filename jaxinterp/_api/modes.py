@@ -41,9 +41,9 @@ MODES = {
         Mode("wrap", "wrap", "wrap"),
         Mode("mirror", "mirror", "mirror"),
         Mode("reflect", "reflect", "reflect"),
-        Mode("extrapolate", "extrapolate", ""),  # it has no spline, so no filter
         Mode("scipy-constant", "mirror", "mirror", cuts=True),
         Mode("scipy-wrap", "mirror", "mirror", wraps=True),
+        Mode("extrapolate", "extrapolate", ""),  # it has no spline, so no filter
     )
 }
 MODES |= {
