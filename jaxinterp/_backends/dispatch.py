@@ -7,12 +7,16 @@ from collections.abc import Callable
 from jax import Array
 
 from jaxinterp._backends import rewrites
+from jaxinterp._backends.layout import summable
 from jaxinterp._backends.native.backend import Native
 from jaxinterp._backends.protocol import Backend, Target
 from jaxinterp._backends.reference.backend import Reference
 from jaxinterp._backends.triton.backend import Triton
 from jaxinterp._core.form import Form
+from jaxinterp._core.labels import loops
 from jaxinterp._core.options import BackendName, Options
+
+Rewrite = Callable[[Form, rewrites.Evaluate], Array]
 
 BACKENDS: dict[BackendName, Callable[[Target], Backend]] = {
     "native": Native,
@@ -43,21 +47,65 @@ def _warn_once(message: str) -> None:
 
 def evaluate(backend: Backend, form: Form, options: Options) -> Array:
     """The form's unknown, from this backend as far as it serves the form."""
+    backend, rewrite = route(backend, form, options)
+    if rewrite is None:
+        return backend.evaluate(form, options)
+    return rewrite(form, functools.partial(evaluate, backend, options=options))
+
+
+def route(backend: Backend, form: Form, options: Options) -> tuple[Backend, Rewrite | None]:
+    """The backend that serves a form, and the first rewrite that it needs, if any."""
     refusal = backend.refusal(form)
     if refusal and options.backend:
         raise NotImplementedError(
             f"the {backend.name} backend {refusal}: use backend=None or 'reference'"
         )
-    if refusal or (not options.backend and backend.slower_than_xla(form)):
+    if refusal:
         backend = Reference()
+    elif _needs_coordinates(backend, form):
+        return backend, rewrites.without_ramps
+    elif not options.backend and backend.slower_than_xla(form):
+        backend = Reference()
+    return backend, _rewrite(backend, form)
 
-    simpler = functools.partial(evaluate, backend, options=options)
-    if not isinstance(backend, Reference) and any(x.stencil.wraps for x in form.factors):
-        return rewrites.wrapped_first(form, simpler)  # no kernel reads `Extent.wraps`
-    if form.cofactors and not backend.fuses(form):
-        return rewrites.unfused(form, simpler)
+
+def _rewrite(backend: Backend, form: Form) -> Rewrite | None:
+    if _needs_coordinates(backend, form):
+        return rewrites.without_ramps
+    if not backend.wraps_coordinates and any(x.stencil.wraps for x in form.factors):
+        return rewrites.wrapped_first
+    if any(map(rewrites.is_scaled_copy, form.factors)):
+        return rewrites.scales_as_weights
+    rewrite = _arithmetic(backend, form)
+    if (form.narrow_dtype or form.has_narrow_values) and (rewrite or not backend.narrows(form)):
+        return rewrites.widened
+    return rewrite
+
+
+def _arithmetic(backend: Backend, form: Form) -> Rewrite | None:
+    """A rewrite that computes with the values or the result, which must not be narrow."""
+    if form.cofactors and not form.adds and not backend.fuses(form):
+        return rewrites.unfused
+    if form.weights and not backend.weighs(form):
+        return rewrites.unweighted
+    sums = form.kind == "gather" and form.summed_points
+    if sums and not (summable(form) and backend.sums_points(form)):
+        return rewrites.unweighted
     if form.cval and not backend.adds_cval(form):
-        return rewrites.cval_apart(form, simpler)
+        return rewrites.cval_apart
     if form.dtype.kind == "c" and not backend.reads_complex:
-        return rewrites.by_parts(form, simpler)
-    return backend.evaluate(form, options)
+        return rewrites.by_parts
+    return None
+
+
+def _needs_coordinates(backend: Backend, form: Form) -> bool:
+    """Whether the form has ramps that the backend cannot follow."""
+    ramps = [(x, x.ramp) for x in form.factors if x.ramp]
+    for factor, ramp in ramps:
+        # `vmap` can add labels to an index, in a `cond` or a `while_loop`.
+        others = loops(ramp.origin.axes, ramp.step.axes, factor.grid.axes)
+        straight = len(ramp.index.axes) == 1 and ramp.index.axes[0] not in others
+        moved = ramp.directed and factor.direction is not form.unknown
+        if not straight or moved or factor.stencil.wraps:
+            return True
+    return bool(ramps) and not backend.follows_ramps(form)

@@ -18,23 +18,30 @@ class Loop(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
-    """The form's loop labels in three nests, outermost first, merged where strides allow.
+    """The form's loop labels in four nests, merged where strides allow.
 
     Along `channels` the taps stay the same. Along `points` the grids stay the same. Along `batch`
     both may change, and the result always does. A gather is summed over all `channels` or none,
     a contract over all `channels`, and a scatter over all `points`.
+
+    `summed` lies inside `points`, and holds the points over which a gather or the contract of a
+    directed ramp sums. The grids stay the same along it, and so does the result.
+
+    A ramp's operands have strides like any other. The loop of its index is never merged with one
+    along which its origin changes.
     """
 
     form: Form
     result_shape: tuple[int, ...]
     batch: tuple[Loop, ...]
     points: tuple[Loop, ...]
+    summed: tuple[Loop, ...]
     channels: tuple[Loop, ...]
     strides: dict[Operand, dict[int, int]]  # by label, core axes included
 
     @classmethod
     def of(cls, form: Form) -> "Layout":
-        """The layout of a form that is `fusable`."""
+        """The layout of a form that is `fusable` and `summable`."""
         signature, sizes, result_shape = form.signature, form.sizes, form.result_shape
         strides = {}
         for x in form.operands:
@@ -58,7 +65,8 @@ class Layout:
 
         # Each other label either steps from one grid to the next, or stays in the same grid.
         batch = [x for x in labels if x in on_grid and x not in channels]
-        points = [x for x in labels if x not in batch + channels]
+        inner = [x for x in labels if x in form.summed_points]
+        points = [x for x in labels if x not in batch + inner + channels]
 
         def nest(group: list[int]) -> tuple[Loop, ...]:
             return merged(
@@ -66,13 +74,17 @@ class Layout:
                 for label in group
             )
 
-        return cls(form, result_shape, nest(batch), nest(points), nest(channels), strides)
+        nests = nest(batch), nest(points), nest(inner), nest(channels)
+        return cls(form, result_shape, *nests, strides)
 
     def spatial_strides(self, factor: Factor) -> list[int]:
         return [self.strides[factor.grid][core(d)] for d in range(len(factor.stencil.extents))]
 
     def components(self, factor: Factor) -> list[tuple[Operand, int]]:
-        """For each spatial axis, the operand that holds its coordinates and their offset in it."""
+        """For each spatial axis, the operand that holds its coordinates and their offset in it.
+
+        A ramp's share is not in them, and the list is empty for a ramp without a displacement.
+        """
         if not factor.stacked:
             return [(x, 0) for x in factor.coords]
         (x,) = factor.coords
@@ -94,6 +106,11 @@ def merged(nest: Iterable[Loop]) -> tuple[Loop, ...]:
 
 def count(nest: tuple[Loop, ...]) -> int:
     return math.prod(loop.size for loop in nest)
+
+
+def summable(form: Form) -> bool:
+    """Whether each sum over points stays within one grid, as a kernel needs."""
+    return not set(form.summed_points) & set(loops(*(x.grid.axes for x in form.factors)))
 
 
 def fusable(form: Form) -> bool:

@@ -29,6 +29,10 @@ class Backend(Protocol):
     def reads_complex(self) -> bool:
         """Whether `evaluate` takes complex forms."""
 
+    @property
+    def wraps_coordinates(self) -> bool:
+        """Whether `evaluate` honours `Extent.wraps`."""
+
     def unavailable(self) -> str | None:
         """Why the backend cannot run on its target, or None if it can."""
 
@@ -44,10 +48,67 @@ class Backend(Protocol):
     def adds_cval(self, form: Form) -> bool:
         """Whether `evaluate` takes this form with its `cval`."""
 
+    def narrows(self, form: Form) -> bool:
+        """Whether `evaluate` takes this form with its `narrow_dtype` and its narrow values."""
+
+    def weighs(self, form: Form) -> bool:
+        """Whether `evaluate` takes this form with its `weights`."""
+
+    def sums_points(self, form: Form) -> bool:
+        """Whether `evaluate` takes this gather with its `summed_points`."""
+
+    def follows_ramps(self, form: Form) -> bool:
+        """Whether `evaluate` takes this form with its ramps, a directed one's sum included."""
+
+    def adds_lookups(self, form: Form) -> bool:
+        """Whether `evaluate` should get this gather, which `adds` its factors, as one call."""
+
+    def pairs(self, scatter: Form, contract: Form) -> bool:
+        """Whether `evaluate_pair` should get these two gradients of one lookup.
+
+        They have the same values, points, basis, extents and cofactors, and `evaluate` would take
+        each as it is. The scatter has no direction, and its result has the labels of the
+        contract's grid. The contract has the scatter's weights, or else it has none, and then one
+        of its terms is the zero term, which gives the gradient in those weights.
+        """
+
     def evaluate(self, form: Form, options: Options) -> Array:
-        """The form's unknown."""
+        """The form's unknown, in `form.signature.dtype`.
+
+        A factor with a single tap never has a known direction, but may have an unknown one.
+        """
+
+    def evaluate_pair(self, scatter: Form, contract: Form, options: Options) -> tuple[Array, Array]:
+        """The unknowns of two forms that it `pairs`, in one pass."""
 
     def spline_filter(self, array: Array, axis: int, op: Filter) -> Array: ...
+
+
+class Basic:
+    """A base for backends. It declares none of the abilities that a backend may lack."""
+
+    wraps_coordinates = False
+
+    def narrows(self, form: Form) -> bool:
+        return False
+
+    def weighs(self, form: Form) -> bool:
+        return False
+
+    def sums_points(self, form: Form) -> bool:
+        return False
+
+    def follows_ramps(self, form: Form) -> bool:
+        return False
+
+    def adds_lookups(self, form: Form) -> bool:
+        return False
+
+    def pairs(self, scatter: Form, contract: Form) -> bool:
+        return False
+
+    def evaluate_pair(self, scatter: Form, contract: Form, options: Options) -> tuple[Array, Array]:
+        raise NotImplementedError("a backend that declares `pairs` must define `evaluate_pair`")
 
 
 def beyond_kernels(form: Form) -> str | None:

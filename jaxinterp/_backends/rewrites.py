@@ -1,8 +1,7 @@
 """A form in terms of simpler ones, which `evaluate` computes."""
 
 import dataclasses
-import functools
-import operator
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,42 +11,122 @@ from jax import Array, lax
 
 from jaxinterp._core import dtypes, outside
 from jaxinterp._core.form import Factor, Form
-from jaxinterp._core.labels import Axes, Operand, loops
+from jaxinterp._core.labels import STACK, Axes, Operand, loops, product, summed_to
 from jaxinterp._core.stencil import Extent, Stencil, Term, narrow_integers, wrapped
 
 Evaluate = Callable[[Form], Array]
+CvalShare = Callable[[Array, Sequence[Array], Stencil, Term], Array]
+
+
+def widened(form: Form, evaluate: Evaluate) -> Array:
+    """A form with narrow values or a narrow result, through conversions."""
+    wide = dataclasses.replace(form, narrow_dtype=None)
+    if form.has_narrow_values:
+        wide = wide.replace(form.values, form.values.astype(form.dtype))
+    result = evaluate(wide)
+    if form.narrow_dtype and dtypes.is_exact(form.narrow_dtype):
+        cval = form.cval.aligned(form.values.axes) if form.cval else 0
+        result = jnp.where(jnp.isnan(result), cval, result)
+    return dtypes.restore(result, form.signature.dtype)
+
+
+def without_ramps(form: Form, evaluate: Evaluate) -> Array:
+    """A form with ramps, through stored coordinates."""
+    ramp = form.primary.directed_ramp if form.kind == "contract" else None
+    stored = dataclasses.replace(form, factors=tuple(map(_without_ramp, form.factors)))
+    if ramp is None:
+        return evaluate(stored)
+    axes = (STACK, *loops(form.unknown.axes, form.summed_points))
+    slopes = evaluate(stored.replace(form.unknown, Operand(axes)))
+    return ramp.gradient(Operand(axes, slopes), form.unknown.axes)
+
+
+def _without_ramp(factor: Factor) -> Factor:
+    ramp, direction = factor.ramp, factor.direction
+    if ramp is None:
+        return factor
+    if ramp.directed and direction and direction.known is not None:
+        # A velocity depends on the ramp's origin and step only where it is projective.
+        axes = loops(direction.axes, ramp.labels if ramp.projective else ramp.index.axes)
+        direction = Operand((STACK, *axes), jnp.stack(ramp.velocities(direction, axes)))
+    coords = tuple(factor.components())
+    return dataclasses.replace(factor, coords=coords, direction=direction, ramp=None)
+
+
+def scales_as_weights(form: Form, evaluate: Evaluate) -> Array:
+    """A form in which single taps have known directions. Those can only scale, as weights do."""
+    scales = [form.weights] if form.weights else []
+    for factor in filter(is_scaled_copy, form.factors):
+        assert factor.direction is not None
+        scales += factor.direction.unstacked()
+        form = form.replace(factor, dataclasses.replace(factor, direction=None))
+    axes = loops(*(x.axes for x in scales))
+    return evaluate(dataclasses.replace(form, weights=Operand(axes, product(scales, axes))))
+
+
+def is_scaled_copy(factor: Factor) -> bool:
+    known = factor.direction is not None and factor.direction.known is not None
+    return known and factor.stencil.basis.taps == 1
+
+
+def unweighted(form: Form, evaluate: Evaluate) -> Array:
+    """A form with weights, or a gather that sums points, through a value for each point."""
+    weights = [form.weights] if form.weights else []
+    bare = dataclasses.replace(form, weights=None)
+    if form.kind != "gather":
+        axes = loops(form.values.axes, *(x.axes for x in weights))
+        values = _weighted(form.values, weights, axes)
+        return evaluate(bare.replace(form.values, Operand(axes, values)))
+    axes = loops(form.values.axes, form.summed_points)
+    samples = _gather(bare, axes, evaluate)
+    return summed_to(Operand(axes, _weighted(samples, weights, axes)), form.values.axes)
 
 
 def unfused(form: Form, evaluate: Evaluate) -> Array:
     """A product, one factor at a time, through stored lookups."""
-    labels = loops(form.values.axes, *(x.axes for x in form.operands))
+    labels = form.labels
     factors = form.factors if form.kind == "gather" else form.cofactors
-    lookups = [_lookup(form, factor, labels, evaluate) for factor in factors]
+    lookups = [_gather(Form(Operand(()), (x,), form.dtype), labels, evaluate) for x in factors]
     if form.kind == "gather":
-        return _product(lookups, labels).sum(range(len(form.values.axes), len(labels)))
+        lookups += [form.weights] if form.weights else []
+        return summed_to(Operand(labels, product(lookups, labels)), form.values.axes)
     axes = loops(form.values.axes, *(x.axes for x in lookups))
-    values = Operand(axes, _product([form.values, *lookups], axes))
-    return evaluate(Form(values, (form.primary,), form.dtype))
+    values = Operand(axes, product([form.values, *lookups], axes))
+    return evaluate(dataclasses.replace(form, values=values, factors=(form.primary,)))
 
 
-def cval_apart(
-    form: Form,
-    evaluate: Evaluate,
-    cval_share: Callable[[Array, Sequence[Array], Stencil, Term], Array] = outside.cval_share,
-) -> Array:
+def cval_apart(form: Form, evaluate: Evaluate, cval_share: CvalShare = outside.cval_share) -> Array:
     """A gather with a `cval`, as a gather with zeros outside, plus the share of `cval`."""
     assert form.cval is not None
-    (factor,), axes = form.factors, form.values.axes
-    stencil, components = factor.stencil, [x.aligned(axes) for x in factor.components()]
+    axes, factor = form.values.axes, form.primary
+    inside = _gather(dataclasses.replace(form, cval=None), axes, evaluate).aligned(axes)
+    if factor.stencil.basis.taps > 1 or form.weights or form.signature.summed:
+        return inside + share_of_cval(form, cval_share)
+    components = [x.aligned(axes) for x in factor.components()]
+    reads = outside.reads_cval(components, factor.stencil, dtypes.is_exact(form.dtype))
+    return jnp.where(reads, form.cval.aligned(axes), inside)
 
-    def add(result: Array, cval: Array) -> Array:
+
+def share_of_cval(form: Form, cval_share: CvalShare) -> Array:
+    """What `cval` adds to a floating-point or complex gather. It broadcasts to the result."""
+    assert form.cval is not None
+    labels, stencil = form.labels, form.primary.stencil
+    components = [x.aligned(labels) for x in form.primary.components()]
+    # Each step along a summed label adds a share, even where the share does not change.
+    varying = loops(form.cval.axes, form.point_labels)
+    repeats = math.prod(form.sizes[x] for x in form.signature.summed if x not in varying)
+
+    def share(cval: Array) -> Array:
         if stencil.basis.taps == 1:
-            exact = dtypes.is_exact(form.dtype)
-            return jnp.where(outside.reads_cval(components, stencil, exact), cval, result)
-        return result + cval_share(cval, components, stencil, *stencil.terms)
+            shares = jnp.where(outside.reads_cval(components, stencil, exact=False), cval, 0)
+        else:
+            shares = cval_share(cval, components, stencil, *stencil.terms)
+        if form.weights:
+            shares *= form.weights.aligned(labels)
+        total = summed_to(Operand(labels, shares), form.values.axes)
+        return total * jnp.asarray(repeats, total.dtype) if form.signature.summed else total
 
-    inside = _lookup(form, factor, axes, evaluate)
-    return dtypes.by_parts(add, inside.aligned(axes), form.cval.aligned(axes))
+    return dtypes.by_parts(share, form.cval.aligned(labels))
 
 
 def by_parts(form: Form, evaluate: Evaluate) -> Array:
@@ -61,7 +140,7 @@ def as_real(form: Form, view: Callable[[Array], Any]) -> Form:
 
     `view` gives a complex array's real and imaginary parts, along a new last axis.
     """
-    parts = max(loops(*(x.axes for x in form.operands)), default=-1) + 1
+    parts = max(form.labels, default=-1) + 1
     if form.kind == "contract":  # Re(value · node) is the dot product of conj(value) and node
         form = form.replace(form.values, Operand(form.values.axes, form.values.array.conj()))
 
@@ -69,7 +148,7 @@ def as_real(form: Form, view: Callable[[Array], Any]) -> Form:
         return Operand((*x.axes, parts), None if x.known is None else view(x.known))
 
     factor = dataclasses.replace(form.primary, grid=real(form.primary.grid))
-    return Form(real(form.values), (factor,), form.real_dtype)
+    return Form(real(form.values), (factor,), form.real_dtype, weights=form.weights)
 
 
 def wrapped_first(form: Form, evaluate: Evaluate) -> Array:
@@ -102,11 +181,15 @@ def _wrapped_position(coordinate: Array, extent: Extent) -> Array:
     return jnp.where(rounded_up, lax.nextafter(last, zero), position)
 
 
-def _lookup(form: Form, factor: Factor, labels: Axes, evaluate: Evaluate) -> Operand:
-    """One factor's values, with its axes in the order of `labels`."""
-    axes = tuple(x for x in labels if x in factor.grid.axes + factor.point_labels)
-    return Operand(axes, evaluate(Form(Operand(axes), (factor,), form.dtype)))
+def _gather(form: Form, labels: Axes, evaluate: Evaluate) -> Operand:
+    """A gather whose values have those of `labels` that its other operands have."""
+    present = loops(*(x.axes for x in form.operands if x is not form.values))
+    axes = tuple(x for x in labels if x in present)
+    return Operand(axes, evaluate(form.replace(form.values, Operand(axes))))
 
 
-def _product(operands: Sequence[Operand], axes: Axes) -> Array:
-    return functools.reduce(operator.mul, (x.aligned(axes) for x in operands))
+def _weighted(values: Operand, weights: Sequence[Operand], axes: Axes) -> Array:
+    """Values, which may be complex, times real weights."""
+    return dtypes.by_parts(
+        lambda x: product([Operand(values.axes, x), *weights], axes), values.array
+    )

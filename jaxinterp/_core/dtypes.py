@@ -18,6 +18,11 @@ def is_wide(dtype: np.dtype) -> bool:
     return dtype.itemsize == (16 if dtype.kind == "c" else 8)
 
 
+def is_narrow(dtype: np.dtype) -> bool:
+    """Whether this is one of the 8- and 16-bit dtypes that a form can read and write."""
+    return dtype.name in ("float16", "bfloat16", "int8", "uint8", "int16", "uint16")
+
+
 def working(data: np.dtype, coordinates: Iterable[np.dtype] = ()) -> np.dtype:
     """The dtype of sums: float32, unless the data needs more."""
     if data.kind == "c":

@@ -9,12 +9,20 @@ Labels may lie in any order, so `vmap` only adds one: it never transposes, tiles
 """
 
 import dataclasses
+import functools
+import operator
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from jax import Array, lax
 
 Axes = tuple[int, ...]
+
+
+def static(**kwargs: Any) -> Any:
+    """A field of a pytree dataclass that holds no operand."""
+    return dataclasses.field(metadata={"static": True}, **kwargs)
 
 
 def core(position: int) -> int:
@@ -47,6 +55,9 @@ class Operand:
         present = [label for label in axes if label in self.axes]
         array = lax.transpose(self.array, [self.axes.index(label) for label in present])
         return lax.expand_dims(array, [i for i, label in enumerate(axes) if label not in present])
+
+    def astype(self, dtype: np.dtype) -> "Operand":
+        return Operand(self.axes, self.array.astype(dtype))
 
     def unstacked(self) -> list["Operand"]:
         """One operand for each entry along the `STACK` axis."""
@@ -95,6 +106,18 @@ class Signature:
     def summed(self) -> Axes:
         """The loop labels that the result lacks."""
         return tuple(label for label in loops(*self.inputs) if label not in self.result)
+
+
+def product(operands: Iterable[Operand], axes: Axes) -> Array:
+    """The operands multiplied together, aligned to `axes`."""
+    return functools.reduce(operator.mul, (x.aligned(axes) for x in operands))
+
+
+def summed_to(operand: Operand, axes: Axes) -> Array:
+    """The array summed over the labels that `axes` lacks, and aligned to `axes`."""
+    summed = [i for i, label in enumerate(operand.axes) if label not in axes]
+    kept = tuple(label for label in operand.axes if label in axes)
+    return Operand(kept, operand.array.sum(summed) if summed else operand.array).aligned(axes)
 
 
 def label_broadcast(array: Array, axes: Axes, shape: Sequence[int]) -> Operand:

@@ -94,6 +94,12 @@ class Stencil:
     def wraps(self) -> bool:
         return any(extent.wraps for extent in self.extents)
 
+    @property
+    def slopes(self) -> tuple[Term, ...]:
+        """The terms of the first derivatives, in the order of the axes."""
+        axes = range(len(self.extents))
+        return tuple(tuple(int(d == axis) for d in axes) for axis in axes)
+
     def raised(self, term: Term, axis: int) -> Term | None:
         """`term` differentiated once more along `axis`, or None where that vanishes."""
         if term[axis] + 1 >= self.basis.taps:

@@ -11,7 +11,7 @@ from jax import Array
 from jaxinterp._backends import rewrites
 from jaxinterp._backends.layout import Layout
 from jaxinterp._backends.native import library, tuning
-from jaxinterp._backends.protocol import Target, beyond_kernels
+from jaxinterp._backends.protocol import Basic, Target, beyond_kernels
 from jaxinterp._core.form import Form
 from jaxinterp._core.labels import STACK, Operand
 from jaxinterp._core.options import BackendName, Options
@@ -22,7 +22,7 @@ _KINDS = ("gather", "scatter", "contract")
 
 
 @dataclasses.dataclass(frozen=True)
-class Native:
+class Native(Basic):
     target: Target
     name: BackendName = "native"
     reads_complex = True

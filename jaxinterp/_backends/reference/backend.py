@@ -4,6 +4,7 @@ import dataclasses
 
 from jax import Array
 
+from jaxinterp._backends.protocol import Basic
 from jaxinterp._backends.reference import gather, scatter
 from jaxinterp._backends.reference.prefilter import spline_filter
 from jaxinterp._backends.reference.taps import Shard
@@ -13,13 +14,14 @@ from jaxinterp._core.spline_filter import Filter
 
 
 @dataclasses.dataclass(frozen=True)
-class Reference:
+class Reference(Basic):
     # The part of the grid that this device holds. Taps on other nodes count as zero.
     shard: Shard | None = None
     # Over how many devices XLA may shard the code that this backend emits.
     devices: int = 1
     name: BackendName = "reference"
     reads_complex = False
+    wraps_coordinates = True
 
     def unavailable(self) -> str | None:
         return None

@@ -26,7 +26,7 @@ class Tap(NamedTuple):
     node: tuple[Array, ...]  # always in bounds
     valid: Array  # false outside the grid or the shard, and at an undefined point
     undefined: Array
-    weight: Array | None  # None for a single tap, which copies
+    weight: Array | None  # None for a single tap without a direction, which copies
 
 
 def tap_box(stencil: Stencil, unroll: bool = True) -> tuple[int, ...]:
@@ -72,7 +72,8 @@ def taps(
     for along in itertools.product(*per_axis):
         valid = functools.reduce(operator.and_, (tap.inside for tap in along)) & ~undefined
         node = tuple(tap.node for tap in along)
-        yield Tap(node, valid, undefined, weight(along) if stencil.basis.taps > 1 else None)
+        copies = stencil.basis.taps == 1 and not direction
+        yield Tap(node, valid, undefined, None if copies else weight(along))
 
 
 class _AxisTap(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxinterp._backends.layout import Layout, fusable
-from jaxinterp._backends.protocol import Target, beyond_kernels
+from jaxinterp._backends.protocol import Basic, Target, beyond_kernels
 from jaxinterp._backends.reference.prefilter import spline_filter
 from jaxinterp._backends.triton import choice, toolchain
 from jaxinterp._backends.triton.plan import Plan, describe
@@ -25,7 +25,7 @@ _LOADABLE = {
 
 
 @dataclasses.dataclass(frozen=True)
-class Triton:
+class Triton(Basic):
     target: Target
     name: BackendName = "triton"
     reads_complex = False
