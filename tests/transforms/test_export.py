@@ -95,6 +95,16 @@ def test_for_an_abstract_mesh(kind):
     assert_close(exported.call(*placed), gradients(STOCK)(*args), terms=16)
 
 
+def test_a_long_sum_that_xla_shards():
+    mesh = jax.make_mesh((4,), ("i",), (AxisType.Auto,), devices=jax.devices("cpu"))
+    points = np.full((1, 2 * 10**6), 0.1, np.float32)
+    points = jax.device_put(points, NamedSharding(mesh, PartitionSpec(None, "i")))
+    exported = export.export(jax.jit(lambda c: jaxinterp.splat(1.0, c, 2, 1)))(points)
+    compiled = jax.jit(exported.call).lower(points).compile()
+    np.testing.assert_allclose(compiled(points), [1.8e6, 2e5], rtol=1e-3)
+    assert f"[1,{points.size}]" not in compiled.as_text()  # no device holds all the points
+
+
 def test_a_named_kernel_is_exported_only_with_its_check_disabled():
     function, args = jax.jit(functools.partial(LINEAR, backend="native")), arguments()
     with pytest.raises(ValueError, match="jaxinterp_gather"):

@@ -38,7 +38,7 @@ def is_crowded(form: Form, shard: Shard | None) -> Array:
 
     stencil = Stencil.plain(factor.stencil.basis, factor.stencil.extents)
     box = tap_box(stencil, unroll=False)
-    (tap,) = taps(picked(factor.coords), (), stencil, form.dtype, shard, box, picked(factor.nodes))
+    (tap,) = taps(picked(factor.coords), stencil, form.dtype, shard, box, picked(factor.nodes))
 
     batch = [picks[x] for x in form.point_labels if x in factor.grid.axes]
     key = jnp.zeros((), jnp.uint32)

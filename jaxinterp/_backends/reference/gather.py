@@ -1,8 +1,8 @@
-"""Gather in plain JAX, and contract as its transpose."""
+"""Gather and contract in plain JAX: a function of one point, mapped over the loop labels."""
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -10,25 +10,50 @@ import numpy as np
 from jax import Array, lax
 
 from jaxinterp._backends.reference.taps import Shard, Tap, tap_box, taps
-from jaxinterp._core.form import Factor, Form
-from jaxinterp._core.labels import Axes, Operand, core, loops
+from jaxinterp._core.form import Form
+from jaxinterp._core.labels import STACK, Axes, Operand, core, loops
 
 
 def gather(form: Form, shard: Shard | None) -> Array:
-    axes = loops(form.values.axes, *(x.axes for x in form.operands))
-    values = _lookup(form.primary, form.dtype, shard).aligned(axes)
+    factor = form.primary
+    point = [*factor.components(), *factor.nodes]
+
+    def at_point(grid: Operand, *scalars: Operand) -> Array:
+        direction = [x.array for x in scalars[len(point) :]]
+
+        def share(tap: Tap, node: Array) -> Array:
+            # Select, and never multiply by a mask: NaN outside must not leak.
+            node = jnp.where(tap.valid, node, form.dtype.type(0))
+            if factor.stencil.basis.taps > 1 or direction:
+                return _weighted(tap, tap.weight(direction), node)
+            return jnp.where(tap.undefined, np.nan, node) if form.dtype.kind == "f" else node
+
+        reads = _reads(form, shard, grid, scalars[: len(point)])
+        return functools.reduce(operator.add, (share(*pair) for pair in reads))
+
+    operands = [factor.grid, *point]
+    operands += factor.direction.unstacked() if factor.direction else []
+    labels = loops(*(x.axes for x in operands))
+    axes = loops(form.values.axes, labels)
+    values = Operand(labels, _mapped(at_point, labels, operands)).aligned(axes)
     summed = range(len(form.values.axes), len(axes))
     return values.sum(summed) if summed else values
 
 
 def contract(form: Form, shard: Shard | None) -> Array:
-    def forward(direction: Array) -> Array:
-        known = form.replace(form.unknown, Operand(form.unknown.axes, direction))
-        return gather(known.replace(form.values, Operand(values.axes)), shard)
+    def at_point(grid: Operand, values: Operand, *point: Operand) -> Array:
+        channels, shares = loops(grid.axes), []
+        for tap, node in _reads(form, shard, grid, point):
+            box = range(node.ndim - len(channels))
+            products = node * lax.expand_dims(values.aligned(channels), box)
+            dot = jnp.where(tap.valid, products.sum(range(len(box), node.ndim)), 0)
+            shares.append([_weighted(tap, weight, dot) for weight in tap.weights])
+        return jnp.stack([functools.reduce(operator.add, x) for x in zip(*shares, strict=True)])
 
-    values = matched_values(form)
-    direction = lax.full_like(values.array, 0, shape=form.result_shape)
-    return jax.linear_transpose(forward, direction)(values.array)[0]
+    factor = form.primary
+    operands = [factor.grid, matched_values(form), *factor.components(), *factor.nodes]
+    labels = loops(form.unknown.axes)
+    return Operand((*labels, STACK), _mapped(at_point, labels, operands)).aligned(form.unknown.axes)
 
 
 def matched_values(form: Form) -> Operand:
@@ -41,37 +66,41 @@ def matched_values(form: Form) -> Operand:
     return Operand(axes, form.values.array.sum(unmatched, form.dtype))
 
 
-def _lookup(factor: Factor, dtype: np.dtype, shard: Shard | None) -> Operand:
-    """One factor at all of its points: a scalar function, mapped over each loop label."""
-    operands = [factor.grid, *factor.components(), *factor.nodes]
-    if factor.direction:
-        operands += factor.direction.unstacked()
-    stencil, rank = factor.stencil, len(factor.stencil.extents)
-    labels = loops(*(x.axes for x in operands))
-    spatial = [core(0) - label for label in factor.grid.axes if label < 0]
+def _mapped(f: Callable[..., Array], labels: Axes, operands: Sequence[Operand]) -> Array:
+    """`f` of each entry along these labels, which become the result's leading axes."""
+    if not labels:
+        return f(*operands)
+    in_axes = [x.axes.index(labels[0]) if labels[0] in x.axes else None for x in operands]
+    rest = [tuple(label for label in x.axes if label != labels[0]) for x in operands]
 
-    def at_point(grid: Array, *scalars: Array) -> Array:
-        end = rank + len(factor.nodes)
-        point, nodes, direction = scalars[:rank], scalars[rank:end], scalars[end:]
-        each = taps(point, direction, stencil, dtype, shard, tap_box(stencil), nodes)
-        return functools.reduce(operator.add, (_read(grid, spatial, x, dtype) for x in each))
+    def entry(*arrays: Array) -> Array:
+        return _mapped(f, labels[1:], list(map(Operand, rest, arrays)))
 
-    def mapped(remaining: Axes, axes: list[Axes]) -> Callable[..., Array]:
-        if not remaining:
-            return at_point
-        label = remaining[0]
-        inner = mapped(remaining[1:], [tuple(a for a in own if a != label) for own in axes])
-        return jax.vmap(inner, [own.index(label) if label in own else None for own in axes])
-
-    return Operand(labels, mapped(labels, [x.axes for x in operands])(*(x.array for x in operands)))
+    return jax.vmap(entry, in_axes)(*(x.array for x in operands))
 
 
-def _read(grid: Array, spatial: list[int], tap: Tap, dtype: np.dtype) -> Array:
-    """A tap's share of one point's value. Coordinate `spatial[i]` runs along the grid's axis i."""
-    index = tuple(tap.node[d] for d in spatial)
-    node = grid.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
-    # Select, and never multiply by a mask: NaN outside must not leak, in either direction.
-    node = jnp.where(tap.valid, node.astype(dtype), dtype.type(0))
-    if tap.weight is not None:
-        return jnp.where(tap.valid | tap.undefined, tap.weight * node, 0).sum()
-    return jnp.where(tap.undefined, np.nan, node) if dtype.kind == "f" else node
+def _reads(
+    form: Form, shard: Shard | None, grid: Operand, point: Sequence[Operand]
+) -> Iterator[tuple[Tap, Array]]:
+    """Each tap of one point, and what it reads: `[*taps, *the grid's loop axes]`.
+
+    `point` holds its coordinates, and then any `Factor.nodes`.
+    """
+    stencil = form.primary.stencil
+    box, spatial = tap_box(stencil), [i for i, label in enumerate(grid.axes) if label < 0]
+    numbers = lax.GatherDimensionNumbers(
+        offset_dims=tuple(range(len(box), len(box) + len(loops(grid.axes)))),
+        collapsed_slice_dims=tuple(spatial),
+        start_index_map=tuple(grid.axes.index(core(d)) for d in range(len(spatial))),
+    )
+    sizes = [1 if i in spatial else size for i, size in enumerate(grid.array.shape)]
+    scalars, rank = [x.array for x in point], len(spatial)
+    for tap in taps(scalars[:rank], stencil, form.dtype, shard, box, scalars[rank:]):
+        index = jnp.stack([jnp.broadcast_to(x, box) for x in tap.node], -1)
+        node = lax.gather(grid.array, index, numbers, sizes, mode="promise_in_bounds")
+        yield tap, node.astype(form.dtype)
+
+
+def _weighted(tap: Tap, weight: Array, node: Array) -> Array:
+    """The sum over the taps in one `Tap`. An undefined point keeps the NaN of its weight."""
+    return jnp.where(tap.valid | tap.undefined, weight * node, 0).sum()

@@ -15,6 +15,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxinterp._backends.reference import chunks, tuning
@@ -22,108 +23,121 @@ from jaxinterp._backends.reference.crowding import is_crowded
 from jaxinterp._backends.reference.gather import matched_values
 from jaxinterp._backends.reference.taps import Shard, tap_box, taps
 from jaxinterp._core.form import Form
-from jaxinterp._core.labels import Axes, Operand, core, loops
+from jaxinterp._core.labels import Operand, core, loops
 
 Add = Callable[[Array, tuple[Array, ...], Array], Array]
 """Adds terms to a grid at their nodes."""
 
-_IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+# A term with this index is dropped, whatever its value. It stays negative in any copy of a grid.
+_NOWHERE = np.int32(-(2**31))
+_DROP: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
+_CLIP: dict[str, Any] = {"mode": "clip", "wrap_negative_indices": False}
 
 
 def scatter(form: Form, shard: Shard | None, devices: int) -> Array:
-    form = form.replace(form.values, matched_values(form))
-    stencil, sizes, on_grid = form.primary.stencil, form.sizes, form.unknown.axes
-    rank, shape = len(stencil.extents), shard.shape if shard else stencil.shape
-    summed = tuple(x for x in loops(form.values.axes, form.point_labels) if x not in on_grid)
-    points, taps_per_point = math.prod(sizes[x] for x in summed), stencil.basis.taps**rank
-    # XLA wants channels last. A grid with more nodes than terms is not worth transposing for that.
-    sparse = _at_most(points * taps_per_point, math.prod(shape))
-    leading = itertools.takewhile(lambda x: x >= 0, on_grid) if sparse else ()
-    batch = loops(leading, (x for x in form.point_labels if x in on_grid))
-    channels = tuple(x for x in loops(on_grid) if x not in batch)
+    return _Scatter(form.replace(form.values, matched_values(form)), shard, devices).result()
 
-    def run(add: Add, box: tuple[int, ...], chunk: int | None, copies: int = 1) -> Array:
-        for _ in batch:
+
+class _Scatter:
+    """The total is kept as `[*batch, *spatial, *channels]`. Only batch and space are indexed."""
+
+    def __init__(self, form: Form, shard: Shard | None, devices: int) -> None:
+        self.form, self.shard, self.devices = form, shard, devices
+        self.stencil, self.sizes, on_grid = form.primary.stencil, form.sizes, form.unknown.axes
+        self.shape = shard.shape if shard else self.stencil.shape
+        self.summed = tuple(x for x in self.sizes if x not in on_grid)
+        self.points = math.prod(self.sizes[x] for x in self.summed)
+        self.taps = self.stencil.basis.taps ** len(self.shape)
+
+        # A grid with more nodes than terms is not worth transposing to put its channels last.
+        sparse = _at_most(self.points * self.taps, math.prod(self.shape))
+        leading = itertools.takewhile(lambda x: x >= 0, on_grid) if sparse else ()
+        self.batch = loops(leading, (x for x in form.point_labels if x in on_grid))
+        self.channels = tuple(x for x in loops(on_grid) if x not in self.batch)
+
+    def result(self) -> Array:
+        spatial = map(core, range(len(self.shape)))
+        total = Operand((*self.batch, *spatial, *self.channels), self._total())
+        return total.aligned(self.form.unknown.axes)
+
+    def _total(self) -> Array:
+        # Several taps of one point can fold onto the same node.
+        folding = [x for x in self.stencil.extents if x.boundary != "constant"]
+        repeats = self.stencil.basis.taps ** len(folding)
+        longest, unrolled = self.points * repeats, tap_box(self.stencil)
+        short = self.form.dtype != np.float32 or _at_most(longest, tuning.MAX_RUNNING_TERMS)
+
+        # Chunks and copies need static sizes. If XLA shards the points, each costs an all-reduce.
+        local = self.devices == 1 and all(isinstance(n, int) for n in self.sizes.values())
+        terms = math.prod(self.sizes.values()) * self.taps
+        share = tuning.chunk_size(self.points, terms) if local else None
+        # Chunks store fewer indices and terms at a time. That is not worth a loop if there are few,
+        # or if the terms are the values themselves, unless each channel has indices of its own.
+        few = self.taps == 1 or (short and _at_most(terms, tuning.MAX_TERMS_AT_ONCE))
+        chunk = None if few and set(self.batch) <= set(self.form.point_labels) else share
+
+        running = functools.partial(self._sum, _add, unrolled, chunk)
+        if short:
+            return running()
+        if local:
+            copies = math.ceil(longest / tuning.MAX_RUNNING_TERMS)
+            nodes = copies * math.prod(self.shape)
+            if nodes * tuning.TERMS_PER_COPIED_NODE <= self.points * self.taps:
+                return self._sum(functools.partial(_add_to_copies, copies), unrolled, chunk, copies)
+        size, box = tuning.MAX_RUNNING_TERMS // repeats + 1, tap_box(self.stencil, unroll=False)
+        apart = functools.partial(self._sum, _add_node_by_node, box, min(size, share or size))
+        return lax.cond(is_crowded(self.form, self.shard), apart, running)
+
+    def _sum(self, add: Add, box: tuple[int, ...], chunk: int | None, copies: int = 1) -> Array:
+        """Adds up every term, `chunk` points at a time or else all at once."""
+        for _ in self.batch:
             add = jax.vmap(add)
 
-        def step(total: Array, part: Form, fresh: list[Operand]) -> Array:
-            for index, terms in _terms(part, shard, box, fresh, batch + summed, channels):
+        def step(total: Array, part: Form, masks: list[Operand]) -> Array:
+            for index, terms in self._terms(part, box, masks):
                 total = add(total, index, terms)
             return total
 
-        before, after = [sizes[x] for x in batch], [*shape[1:], *(sizes[x] for x in channels)]
-        total = lax.full_like(form.values.array, 0, shape=(*before, copies * shape[0], *after))
+        before, (first, *rest) = [self.sizes[x] for x in self.batch], self.shape
+        after = [*rest, *(self.sizes[x] for x in self.channels)]
+        total = lax.full_like(self.form.values.array, 0, shape=(*before, copies * first, *after))
         if chunk is None:
-            total = step(total, form, [])
+            total = step(total, self.form, [])
         else:
-            total = chunks.fold(step, total, form, summed, chunk, devices)
-        if copies > 1:
-            total = total.reshape(*before, copies, shape[0], *after).sum(len(batch))
-        return total
+            total = chunks.fold(step, total, self.form, self.summed, chunk, self.devices)
+        if copies == 1:
+            return total
+        return total.reshape(*before, copies, first, *after).sum(len(before))
 
-    # Several taps of one point can fold onto the same node.
-    repeats = math.prod(stencil.basis.taps for x in stencil.extents if x.boundary != "constant")
-    short = form.dtype != jnp.float32 or _at_most(points * repeats, tuning.MAX_RUNNING_TERMS)
-    # If XLA shards the points, each chunk and each copy costs an all-reduce.
-    local = devices == 1 and all(isinstance(size, int) for size in sizes.values())
-    terms = math.prod(sizes.values()) * taps_per_point
-    chunked = local and not (short and _at_most(terms, tuning.MAX_TERMS_AT_ONCE))
-    chunk = tuning.chunk_size(points, terms) if chunked else None
-    copies = math.ceil(points * repeats / tuning.MAX_RUNNING_TERMS) if local else 0
+    def _terms(
+        self, part: Form, box: tuple[int, ...], masks: list[Operand]
+    ) -> Iterator[tuple[tuple[Array, ...], Array]]:
+        """For each `Tap`, its nodes as `[*points, *box]`, and its terms with channels last."""
+        factor, labels = part.primary, self.batch + self.summed
+        point = [x.aligned(labels) for x in factor.components()]
+        nodes = [x.aligned(labels) for x in factor.nodes]
+        direction = factor.direction.unstacked() if factor.direction else []
+        shape = (*(part.sizes[x] for x in labels), *box)
+        channels = [self.sizes[x] for x in self.channels]
 
-    def running() -> Array:
-        return run(_add, tap_box(stencil), chunk)
+        def per_tap(x: Array) -> Array:
+            return lax.expand_dims(x, range(len(labels), len(shape)))
 
-    def node_by_node() -> Array:
-        size = tuning.MAX_RUNNING_TERMS // repeats + 1
-        return run(_add_node_by_node, tap_box(stencil, unroll=False), min(size, chunk or size))
-
-    if short:
-        total = running()
-    elif local and _at_most(
-        copies * math.prod(shape) * tuning.TERMS_PER_COPIED_NODE, points * taps_per_point
-    ):
-        total = run(functools.partial(_add_to_copies, copies), tap_box(stencil), chunk, copies)
-    else:
-        total = lax.cond(is_crowded(form, shard), node_by_node, running)
-    return Operand((*batch, *map(core, range(rank)), *channels), total).aligned(on_grid)
-
-
-def _terms(
-    form: Form,
-    shard: Shard | None,
-    box: tuple[int, ...],
-    masks: list[Operand],
-    points: Axes,
-    channels: Axes,
-) -> Iterator[tuple[tuple[Array, ...], Array]]:
-    """For each `Tap`, its nodes as `[*points, *taps]`, and its terms with channels after those."""
-    factor = form.primary
-    point = [x.aligned(points) for x in factor.components()]
-    nodes = [x.aligned(points) for x in factor.nodes]
-    scales = [x.aligned(points) for x in factor.direction.unstacked()] if factor.direction else []
-    shape = (*(form.sizes[x] for x in points), *box)
-
-    def per_tap(x: Array) -> Array:
-        return lax.expand_dims(x, range(len(points), len(shape)))
-
-    def per_channel(x: Array) -> Array:
-        return lax.expand_dims(x, range(len(shape), len(shape) + len(channels)))
-
-    values = per_tap(form.values.aligned(points + channels))
-    for tap in taps(point, scales, factor.stencil, form.dtype, shard, box, nodes):
-        valid = functools.reduce(
-            operator.and_, (per_tap(x.aligned(points)) for x in masks), tap.valid
-        )
-        terms = values if tap.weight is None else values * per_channel(tap.weight)
-        # Select, and never multiply by a mask: a NaN value must reach only its own nodes.
-        terms = jnp.where(per_channel(valid), terms, form.dtype.type(0))
-        index = tuple(jnp.broadcast_to(x, shape) for x in tap.node)
-        yield index, jnp.broadcast_to(terms, (*shape, *(form.sizes[x] for x in channels)))
+        values = per_tap(part.values.aligned(labels + self.channels))
+        wanted = [per_tap(x.aligned(labels)) for x in masks]
+        for tap in taps(point, self.stencil, part.dtype, self.shard, box, nodes):
+            terms = values
+            if self.taps > 1 or direction:
+                weight = tap.weight([x.aligned(labels) for x in direction])
+                terms *= lax.expand_dims(weight, range(weight.ndim, values.ndim))
+            first, *rest = tap.node
+            first = jnp.where(functools.reduce(operator.and_, wanted, tap.valid), first, _NOWHERE)
+            index = tuple(jnp.broadcast_to(x, shape) for x in (first, *rest))
+            yield index, jnp.broadcast_to(terms, (*shape, *channels))
 
 
 def _add(total: Array, index: tuple[Array, ...], terms: Array) -> Array:
-    return total.at[index].add(terms, **_IN_BOUNDS)
+    return total.at[index].add(terms, **_DROP)
 
 
 def _add_to_copies(copies: int, total: Array, index: tuple[Array, ...], terms: Array) -> Array:
@@ -135,13 +149,13 @@ def _add_to_copies(copies: int, total: Array, index: tuple[Array, ...], terms: A
 
 def _add_node_by_node(total: Array, index: tuple[Array, ...], terms: Array) -> Array:
     """Sets these nodes' totals aside, and sums the terms in their place."""
-    before = total.at[index].get(**_IN_BOUNDS)
+    before = total.at[index].get(**_CLIP)
     # Zeros that depend on `before` make XLA read first and then write in place, without a copy of
     # the grid. They are NaN where a total is NaN, and such a total stays NaN anyway.
     zeros = jnp.minimum(jnp.abs(before), 0)
-    total = _add(total.at[index].set(zeros, **_IN_BOUNDS), index, terms)
+    total = _add(total.at[index].set(zeros, **_DROP), index, terms)
     # A node that is named several times is set to the same value each time.
-    return total.at[index].set(before + total.at[index].get(**_IN_BOUNDS), **_IN_BOUNDS)
+    return total.at[index].set(before + total.at[index].get(**_CLIP), **_DROP)
 
 
 def _at_most(size: Any, limit: Any) -> bool:

@@ -26,7 +26,14 @@ class Tap(NamedTuple):
     node: tuple[Array, ...]  # always in bounds
     valid: Array  # false outside the grid or the shard, and at an undefined point
     undefined: Array
-    weight: Array | None  # None for a single tap without a direction, which copies
+    weights: tuple[Array, ...]  # for each of the stencil's terms
+
+    def weight(self, direction: Sequence[Array]) -> Array:
+        """The weights combined along a direction. With no direction there is a single term."""
+        if not direction:
+            return self.weights[0]
+        scales = (lax.expand_dims(x, range(x.ndim, self.undefined.ndim)) for x in direction)
+        return functools.reduce(operator.add, map(operator.mul, self.weights, scales))
 
 
 def tap_box(stencil: Stencil, unroll: bool = True) -> tuple[int, ...]:
@@ -40,7 +47,6 @@ def tap_box(stencil: Stencil, unroll: bool = True) -> tuple[int, ...]:
 
 def taps(
     point: Sequence[Array],
-    direction: Sequence[Array],
     stencil: Stencil,
     dtype: np.dtype,
     shard: Shard | None,
@@ -56,24 +62,16 @@ def taps(
         for d, (coordinate, extent) in enumerate(zip(point, stencil.extents, strict=True))
     ]
     undefined = functools.reduce(operator.or_, (location.undefined for location in locations))
-    trailing = range(undefined.ndim, undefined.ndim + len(box))
-    undefined, *direction = (lax.expand_dims(x, trailing) for x in (undefined, *direction))
-
-    def weight(along: Sequence[_AxisTap]) -> Array:
-        weights = [
-            functools.reduce(operator.mul, (t.weights[n] for t, n in zip(along, term, strict=True)))
-            for term in stencil.terms
-        ]
-        if direction:
-            weights = [weight * scale for weight, scale in zip(weights, direction, strict=True)]
-        return functools.reduce(operator.add, weights)
-
+    undefined = lax.expand_dims(undefined, range(undefined.ndim, undefined.ndim + len(box)))
     per_axis = (_along(x, d, stencil, shard, bool(box)) for d, x in enumerate(locations))
     for along in itertools.product(*per_axis):
         valid = functools.reduce(operator.and_, (tap.inside for tap in along)) & ~undefined
         node = tuple(tap.node for tap in along)
-        copies = stencil.basis.taps == 1 and not direction
-        yield Tap(node, valid, undefined, None if copies else weight(along))
+        weights = (
+            functools.reduce(operator.mul, (x.weights[n] for x, n in zip(along, term, strict=True)))
+            for term in stencil.terms
+        )
+        yield Tap(node, valid, undefined, tuple(weights))
 
 
 class _AxisTap(NamedTuple):
