@@ -27,10 +27,16 @@ class Choice:
 
     def best(self) -> Placement:
         valid = filter(self._is_valid, self._candidates())
-        return min(valid, key=lambda placement: (self._idle(placement), self._cost(placement)))
+        return min(
+            valid, key=lambda placement: (self._is_wasteful(placement), self._cost(placement))
+        )
 
-    def _idle(self, placement: Placement) -> int:
-        """How many mesh axes shard a loop label of some array, yet would repeat the same work."""
+    def _is_wasteful(self, placement: Placement) -> bool:
+        """Whether devices that shard some loop label would repeat each other's work, or would join
+        an all-reduce that they do not need. Such a placement is a last resort."""
+        summed = placement.count(*self.call.signature.summed)
+        if self.sums_over_all and 1 < summed < self.mesh.size:
+            return True
         requested = {
             name
             for axes, spec in zip(self.call.labels, self.specs, strict=False)
@@ -38,7 +44,7 @@ class Choice:
             for name in names
             if label in loops(*self.call.signature.inputs)
         }
-        return len(requested - set(placement.over(*placement.by_label)))
+        return not requested <= set(placement.over(*placement.by_label))
 
     def _candidates(self) -> Iterator[Placement]:
         """Each way to give each mesh axis to one of the labels that request it, or to none."""
@@ -84,35 +90,40 @@ class Choice:
 
     def _cost(self, placement: Placement) -> int:
         """The elements that a device receives, plus those that it stores besides its shards."""
-        call, cost = self.call, 0
-        result = len(call.labels) - 1
-        for i, (axes, spec) in enumerate(zip(call.labels, self.specs, strict=False)):
-            own = [placement.over(label) for label in axes]
-            if list(spec) == own:
-                continue
-            source, target = (own, spec) if i == result else (spec, own)
-            cost += self._elements(i, own)
-            if any(new[: len(old)] != old for old, new in zip(source, target, strict=True)):
-                cost += 2 * self._elements(i, target) - self._elements(i, own) * (i != result)
+        return self._resharding(placement) + self._summing(placement)
 
+    def _resharding(self, placement: Placement) -> int:
+        cost, result = 0, len(self.call.labels) - 1
+        for i, (axes, spec) in enumerate(zip(self.call.labels, self.specs, strict=False)):
+            own = [placement.over(label) for label in axes]
+            source, target = (own, spec) if i == result else (spec, own)
+            # Sharding an axis further is a slice. Any other change is received and stored.
+            if any(new[: len(old)] != old for old, new in zip(source, target, strict=True)):
+                cost += 2 * self._elements(i, target)
+            if i == result and own != list(spec):
+                cost += self._elements(i, own)
+        return cost
+
+    def _summing(self, placement: Placement) -> int:
         def all_reduce(elements: int, labels: Axes) -> int:
             count = placement.count(*labels)
-            copies = self.mesh.size // count if self.sums_over_all else 1
-            return elements * copies * (count > 1)
+            slots = self.mesh.size // count if self.sums_over_all else 1
+            return elements * slots if count > 1 else 0
 
-        partial = self._elements(result, [placement.over(label) for label in call.labels[result]])
-        cost += all_reduce(partial, call.signature.summed)
-        if form := call.form:
-            for factor, spatial in zip(form.factors, call.spatial, strict=True):
-                if placement.over(*spatial):
-                    labels = loops(factor.grid.axes, factor.point_labels)
-                    lookups = math.prod(map(self._size, labels)) // placement.count(*labels)
-                    # The reference backend stores each tap's lookups, but scatters in chunks.
-                    if factor.grid is form.unknown:
-                        cost += lookups
-                    else:
-                        cost += lookups * min(factor.stencil.basis.taps, 2) ** len(spatial)
-                        cost += all_reduce(lookups if form.cofactors else partial, spatial)
+        call, form = self.call, self.call.form
+        partial = self._elements(-1, [placement.over(label) for label in call.labels[-1]])
+        cost = all_reduce(partial, call.signature.summed)
+        for factor, spatial in zip(form.factors if form else (), call.spatial, strict=True):
+            if not (form and placement.over(*spatial)):
+                continue
+            labels = loops(factor.grid.axes, factor.point_labels)
+            lookups = math.prod(map(self._size, labels)) // placement.count(*labels)
+            # The reference backend stores what each tap reads, but scatters in chunks.
+            if factor.grid is form.unknown:
+                cost += lookups
+            else:
+                cost += lookups * min(factor.stencil.basis.taps, 2) ** len(spatial)
+                cost += all_reduce(lookups if form.cofactors else partial, spatial)
         return cost
 
     def _elements(self, array: int, spec: Sequence[MeshAxes]) -> int:
