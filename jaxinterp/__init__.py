@@ -11,11 +11,13 @@ from jaxinterp._api.grid_sample import grid_sample
 from jaxinterp._api.install import install
 from jaxinterp._api.map_coordinates import map_coordinates
 from jaxinterp._api.map_product import map_product
+from jaxinterp._api.regular_grid import RegularGridInterpolator
 from jaxinterp._api.splat import splat
 from jaxinterp._api.spline import Spline
 from jaxinterp._version import __version__ as __version__
 
 __all__ = [
+    "RegularGridInterpolator",
     "Spline",
     "affine_grid",
     "grid_sample",

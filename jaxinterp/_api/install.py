@@ -1,4 +1,4 @@
-"""`install`, for code that takes `map_coordinates` from JAX."""
+"""`install`, for code that takes `map_coordinates` or `RegularGridInterpolator` from JAX."""
 
 from __future__ import annotations
 
@@ -6,16 +6,18 @@ import inspect
 from typing import Any
 
 import jax
+import jax.scipy.interpolate
 import jax.scipy.ndimage
 
 from jaxinterp._api.map_coordinates import map_coordinates
+from jaxinterp._api.regular_grid import RegularGridInterpolator
 
 _active: set[Installation] = set()
 _replaced: list[tuple[Any, str, Any]] = []  # an object, one of its attributes and the old value
 
 
 class Installation:
-    """The handle that `install` returns. JAX's function is back once every handle is undone."""
+    """The handle that `install` returns. JAX's own code is back once every handle is undone."""
 
     def undo(self) -> None:
         """Ends this installation. So does calling the handle, or leaving its `with` block."""
@@ -38,17 +40,18 @@ class Installation:
 
 
 def install() -> Installation:
-    """Makes every call of `jax.scipy.ndimage.map_coordinates` run this package's.
+    """Makes JAX's `map_coordinates` and `RegularGridInterpolator` run this package's.
 
-    That includes code that imported the function earlier, under any name, and functions that are
-    already jitted: installing and undoing both clear JAX's caches, so these compile again.
+    That includes code that imported them earlier, under any name, tables that are already built,
+    and functions that are already jitted: installing and undoing both clear JAX's caches, so these
+    compile again.
 
     It cannot reach programs that were compiled ahead of time or exported, nor libraries that
-    interpolate by themselves, as dm_pix does in its default modes. A module that imports the name
-    while it is installed gets this package's function, and keeps that after `undo()`.
+    interpolate by themselves, as dm_pix does in its default modes. A module that imports a name
+    while it is installed gets this package's, and keeps that after `undo()`.
 
     Returns:
-      A handle that restores JAX's function on `undo()`, when called, or at the end of a `with`.
+      A handle that restores JAX's own on `undo()`, when called, or at the end of a `with`.
 
     Example:
       >>> import jax.numpy as jnp, jaxinterp
@@ -66,6 +69,9 @@ def install() -> Installation:
         stock = inspect.unwrap(stock)
         if inspect.isfunction(stock) and stock.__module__.startswith("jax."):
             _replace(stock, "__code__", _forward.__code__)
+        if (table := jax.scipy.interpolate.RegularGridInterpolator) is not RegularGridInterpolator:
+            _replace(table, "__call__", _call_table)
+        _replace(jax.scipy.interpolate, "RegularGridInterpolator", RegularGridInterpolator)
         jax.clear_caches()
     installation = Installation()
     _active.add(installation)
@@ -76,6 +82,12 @@ def _replace(owner: Any, attribute: str, value: Any) -> None:
     previous = getattr(owner, attribute)
     setattr(owner, attribute, value)
     _replaced.append((owner, attribute, previous))
+
+
+def _call_table(table: Any, xi: Any, method: Any = None) -> jax.Array:
+    """Samples one of JAX's tables."""
+    arguments = table.grid, table.values, table.method, table.bounds_error, table.fill_value
+    return RegularGridInterpolator(*arguments)(xi, method)
 
 
 def _forward(input: Any, coordinates: Any, order: Any, mode: Any, cval: Any, **others: Any) -> Any:

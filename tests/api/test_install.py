@@ -1,8 +1,9 @@
-"""`install` puts `map_coordinates` in JAX's place, and takes it out again."""
+"""`install` puts this package's functions in JAX's place, and takes them out again."""
 
 import functools
 import types
 
+import jax.scipy.interpolate
 import jax.scipy.ndimage
 import numpy as np
 import pytest
@@ -52,6 +53,20 @@ def warp(x, c):
     with jaxinterp.install():
         assert all(map(runs_ours, users))
     assert not any(map(runs_ours, users))
+
+
+def test_tables_get_ours_until_undone():
+    # Only ours reads a decreasing axis.
+    args, xi = ([np.float32([2, 1])], np.float32([10, 20])), np.float32([1.25])
+    earlier = jax.scipy.interpolate.RegularGridInterpolator
+    table = earlier(*args)
+    users = [table, jax.jit(lambda xi: table(xi)), lambda xi: earlier(*args)(xi, "linear")]
+    assert all(np.isnan(f(xi)) for f in users)
+    with jaxinterp.install():
+        assert jax.scipy.interpolate.RegularGridInterpolator is jaxinterp.RegularGridInterpolator
+        assert all(f(xi) == 17.5 for f in users)
+    assert jax.scipy.interpolate.RegularGridInterpolator is earlier
+    assert all(np.isnan(f(xi)) for f in users)
 
 
 def test_with_blocks_nest_and_undo_on_an_exception():
