@@ -1,6 +1,7 @@
 """What one device computes, from its shards of a call's inputs."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
@@ -8,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxinterp._backends import dispatch, rewrites
+from jaxinterp._backends import dispatch
 from jaxinterp._backends.reference.backend import Reference
 from jaxinterp._backends.reference.taps import Shard
 from jaxinterp._core.form import Form
-from jaxinterp._core.labels import loops
+from jaxinterp._core.labels import Axes, loops
 from jaxinterp._core.options import Options
 from jaxinterp._sharding.call import Call
 from jaxinterp._sharding.placement import MeshAxes, Placement
@@ -48,23 +49,24 @@ class Local:
     def _on_grid_shards(self, form: Form) -> Array:
         """The kernels take whole grids only, so this is the reference backend's work."""
         spatial = {x.grid: own for x, own in zip(form.factors, self.call.spatial, strict=True)}
+        options, summed = Options("reference", True), form.signature.summed
 
-        def evaluate(part: Form) -> Array:
-            # A product or a `cval` applies to whole lookups, so those are added up first.
-            if part.cofactors:
-                return rewrites.unfused(part, evaluate)
-            if part.cval:
-                return rewrites.cval_apart(part, evaluate)
-            labels = spatial[part.primary.grid]
+        def evaluate(part: Form, labels: Axes | None = None) -> Array:
+            if labels is None and not part.cofactors:
+                labels = spatial[part.primary.grid]
+            # A product, a `cval` or a rounding applies to whole lookups, so rewrites come first,
+            # and the devices add up each plain lookup that is left.
+            if rewrite := dispatch.route(Reference(), part, options)[1]:
+                result = rewrite(part, functools.partial(evaluate, labels=labels))
+                return self._sum(result, *summed) if part is form else result
+            assert labels is not None
             first = tuple(self._first(x) if self.placement.over(x) else None for x in labels)
             shard = Shard(first, tuple(map(self._length, labels)))
-            backend = Reference(shard, self.device.auto_devices)
-            partial = dispatch.evaluate(backend, part, Options("reference", True))
-            summed = labels if part.kind != "scatter" else ()
-            return self._sum(partial, *summed, *(form.signature.summed if part is form else ()))
+            partial = Reference(shard, self.device.auto_devices).evaluate(part, options)
+            across = () if part.kind == "scatter" else labels
+            return self._sum(partial, *across, *(summed if part is form else ()))
 
-        result = evaluate(form)
-        return self._sum(result, *form.signature.summed) if form.cofactors or form.cval else result
+        return evaluate(form)
 
     def _without_padding(self, labels: Sequence[int], shard: Array) -> Array:
         """XLA pads uneven shards with arbitrary values, which must not enter a sum."""
