@@ -83,7 +83,13 @@ class _Scatter:
             copies = math.ceil(longest / tuning.MAX_RUNNING_TERMS)
             nodes = copies * math.prod(self.shape)
             if nodes * tuning.TERMS_PER_COPIED_NODE <= self.points * self.taps:
-                return self._sum(functools.partial(_add_to_copies, copies), unrolled, chunk, copies)
+                run = None
+                if self.taps == 2 and not self.channels:
+                    # Copying chunks would take as long as adding so few taps. A run's length is
+                    # then a power of two, because XLA would store any other quotient.
+                    chunk, run = None, tuning.MAX_RUNNING_TERMS // repeats
+                add = functools.partial(_add_to_copies, copies, run)
+                return self._sum(add, unrolled, chunk, copies)
         size, box = tuning.MAX_RUNNING_TERMS // repeats + 1, tap_box(self.stencil, unroll=False)
         apart = functools.partial(self._sum, _add_node_by_node, box, min(size, share or size))
         return lax.cond(is_crowded(self.form, self.shard), apart, running)
@@ -140,10 +146,14 @@ def _add(total: Array, index: tuple[Array, ...], terms: Array) -> Array:
     return total.at[index].add(terms, **_DROP)
 
 
-def _add_to_copies(copies: int, total: Array, index: tuple[Array, ...], terms: Array) -> Array:
-    """Gives an equal run of the terms to each copy of the grid. They lie along its first axis."""
+def _add_to_copies(
+    copies: int, run: int | None, total: Array, index: tuple[Array, ...], terms: Array
+) -> Array:
+    """Gives each copy of the grid `run` terms, or an equal share. They lie along its first axis."""
     first, *rest = index
-    copy = lax.div(lax.iota(jnp.int32, first.size), jnp.int32(math.ceil(first.size / copies)))
+    copy = lax.div(
+        lax.iota(jnp.int32, first.size), jnp.int32(run or math.ceil(first.size / copies))
+    )
     return _add(total, (first + copy.reshape(first.shape) * (len(total) // copies), *rest), terms)
 
 
