@@ -37,8 +37,7 @@ def parse_cval(cval: Any, input: Array, how: Interpolator) -> Array | None:
             f"cval must be a scalar, or hold one value per channel, but has shape {cval.shape} "
             f"for an input of shape {input.shape} with channel_axis={how.channels.position}"
         )
-    cval = placement.without_reduced(cval)
-    return placement.whole_along(cval, 0) if cval.ndim else cval
+    return placement.without_reduced(cval)
 
 
 def _finite(cval: Array) -> Array:
@@ -91,6 +90,8 @@ def sample(
     constant = [mode.boundary == "constant" for mode in how.modes]
     reads_cval = cval is not None and (any(constant) or copies)
     cval = jnp.asarray(0 if cval is None else cval, working)
+    if cval.ndim:
+        cval = placement.beside(cval, how.channels.labels, form)
     broadcast_cval = how.channels.per_channel(cval, len(axes))
 
     def gather(outside: Array) -> Array:

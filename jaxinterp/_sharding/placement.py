@@ -129,6 +129,12 @@ def together(arrays: Sequence[Array], labels: Sequence[Axes]) -> list[Array]:
     return [reshard(x, found.sharding(axes)) for x, axes in zip(arrays, labels, strict=True)]
 
 
+def beside(array: Array, axes: Axes, form: Form) -> Array:
+    """The array, sharded as a form shards these labels, so that it broadcasts with the result."""
+    avals = [jax.typeof(x) for x in (array, *form.arrays)]
+    return reshard(array, Placement.explicit(avals, [axes, *form.signature.inputs]).sharding(axes))
+
+
 def broadcastable(*arrays: Array) -> list[Array]:
     """Arrays of one rank, sharded so that they can broadcast together. The first one decides."""
     labels = [tuple(i if n != 1 else core(i) for i, n in enumerate(x.shape)) for x in arrays]

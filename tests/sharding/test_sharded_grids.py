@@ -166,9 +166,10 @@ def test_uneven_shards():
     check_gradients(function, lambda x, c: STOCK(x[:-1], c), make_mesh("Auto"), specs)
 
 
-@pytest.mark.parametrize("kinds", [("Explicit", "Auto"), ("Auto", "Explicit")])
-def test_a_mesh_with_both_kinds_of_axis(kinds):
-    check_gradients(LINEAR, STOCK, make_mesh(*kinds), [P("i"), P(None, "j"), P("j")])
+@pytest.mark.parametrize(("grid", "points"), [(P("i", "j"), None), (P("j"), "i")])
+def test_a_mesh_with_both_kinds_of_axis(grid, points):
+    mesh = make_mesh("Explicit", "Auto")
+    check_gradients(LINEAR, STOCK, mesh, [grid, P(None, points), P(points)])
 
 
 @pytest.mark.parametrize("points", [None, "j"])
