@@ -39,7 +39,7 @@ def scatter(form: Form, shard: Shard | None, devices: int) -> Array:
 
 
 class _Scatter:
-    """The total is kept as `[*batch, *spatial, *channels]`. Only batch and space are indexed."""
+    """The total is kept as `[*batch, *spatial, *channels]`. Leading channels count as batch."""
 
     def __init__(self, form: Form, shard: Shard | None, devices: int) -> None:
         self.form, self.shard, self.devices = form, shard, devices
@@ -49,9 +49,12 @@ class _Scatter:
         self.points = math.prod(self.sizes[x] for x in self.summed)
         self.taps = self.stencil.basis.taps ** len(self.shape)
 
-        # A grid with more nodes than terms is not worth transposing to put its channels last.
+        # Putting channels last pays only if they fill a vector, and terms outnumber nodes.
+        leading = tuple(itertools.takewhile(lambda x: x >= 0, on_grid))
+        width = math.prod(self.sizes[x] for x in leading)
         sparse = _at_most(self.points * self.taps, math.prod(self.shape))
-        leading = itertools.takewhile(lambda x: x >= 0, on_grid) if sparse else ()
+        if not (sparse or _at_most(width, tuning.MAX_LEADING_CHANNELS)):
+            leading = ()
         self.batch = loops(leading, (x for x in form.point_labels if x in on_grid))
         self.channels = tuple(x for x in loops(on_grid) if x not in self.batch)
 
@@ -72,9 +75,10 @@ class _Scatter:
         terms = math.prod(self.sizes.values()) * self.taps
         share = tuning.chunk_size(self.points, terms) if local else None
         # Chunks store fewer indices and terms at a time. That is not worth a loop if there are few,
-        # or if the terms are the values themselves, unless each channel has indices of its own.
-        few = self.taps == 1 or (short and _at_most(terms, tuning.MAX_TERMS_AT_ONCE))
-        chunk = None if few and set(self.batch) <= set(self.form.point_labels) else share
+        # or if the terms are the values themselves.
+        limit = tuning.MAX_SHARD_TERMS_AT_ONCE if self.shard else tuning.MAX_TERMS_AT_ONCE
+        few = short and _at_most(terms, limit)
+        chunk = None if few or self.taps == 1 else share
 
         running = functools.partial(self._sum, _add, unrolled, chunk)
         if short:
@@ -96,8 +100,8 @@ class _Scatter:
 
     def _sum(self, add: Add, box: tuple[int, ...], chunk: int | None, copies: int = 1) -> Array:
         """Adds up every term, `chunk` points at a time or else all at once."""
-        for _ in self.batch:
-            add = jax.vmap(add)
+        for label in reversed(self.batch):
+            add = jax.vmap(add, (0, 0 if label in self.form.point_labels else None, 0))
 
         def step(total: Array, part: Form, masks: list[Operand]) -> Array:
             for index, terms in self._terms(part, box, masks):
@@ -125,6 +129,8 @@ class _Scatter:
         direction = factor.direction.unstacked() if factor.direction else []
         shape = (*(part.sizes[x] for x in labels), *box)
         channels = [self.sizes[x] for x in self.channels]
+        shared = [i for i, x in enumerate(self.batch) if x not in part.point_labels]
+        varying = [1 if i in shared else size for i, size in enumerate(shape)]
 
         def per_tap(x: Array) -> Array:
             return lax.expand_dims(x, range(len(labels), len(shape)))
@@ -138,7 +144,7 @@ class _Scatter:
                 terms *= lax.expand_dims(weight, range(weight.ndim, values.ndim))
             first, *rest = tap.node
             first = jnp.where(functools.reduce(operator.and_, wanted, tap.valid), first, _NOWHERE)
-            index = tuple(jnp.broadcast_to(x, shape) for x in (first, *rest))
+            index = tuple(lax.squeeze(jnp.broadcast_to(x, varying), shared) for x in (first, *rest))
             yield index, jnp.broadcast_to(terms, (*shape, *channels))
 
 

@@ -10,8 +10,12 @@ POINTS_PER_SAMPLE = 64
 TERMS_PER_SLOT = 16
 # With this many terms for each node of the copies, clearing and adding them costs next to nothing.
 TERMS_PER_COPIED_NODE = 4
+# So few channels fill no vector, and are added faster where they lie than after a transpose.
+MAX_LEADING_CHANNELS = 4
 # Up to this many terms, a loop over chunks would cost more time than its memory is worth.
 MAX_TERMS_AT_ONCE = 2**17
+# A grid is sharded to save memory, and its devices wait for each other anyway.
+MAX_SHARD_TERMS_AT_ONCE = 2**15
 # A chunk's points are copied, so fewer chunks than the first of these would save no memory. More
 # than the second would save little more, and each costs an accelerator some launches.
 MIN_CHUNKS, MAX_CHUNKS = 4, 8
