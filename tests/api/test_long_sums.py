@@ -73,9 +73,17 @@ def test_one_crowded_node_among_scattered_points(order, mode):
 
 
 @pytest.mark.parametrize(
-    ("shape", "points", "order"), [((2**20,), 10**6, 0), ((16,), 50_000, 1), ((256, 256), 10**5, 1)]
+    ("shape", "points", "order", "copies"),
+    [
+        ((2**20,), 10**6, 0, 0),
+        ((16,), 50_000, 1, 2),
+        ((16, 16), 50_000, 1, 0),
+        ((256, 256), 10**5, 1, 0),
+    ],
 )
-def test_the_reference_takes_no_more_memory_than_stock(shape, points, order):
+def test_the_reference_takes_no_more_memory_than_stock(shape, points, order, copies):
+    """But for the copies of a small 1-D grid, where no chunks make up for them."""
+
     def memory(sample):
         def gradient(grid, points, cotangent):
             return jax.vjp(lambda x: sample(x, points, order), grid)[1](cotangent)
@@ -84,4 +92,5 @@ def test_the_reference_takes_no_more_memory_than_stock(shape, points, order):
         lowered = quick_jit(gradient).lower(*(jax.ShapeDtypeStruct(x, np.float32) for x in shapes))
         return lowered.compile().memory_analysis().temp_size_in_bytes
 
-    assert memory(functools.partial(map_coordinates, backend="reference")) <= memory(stock)
+    own = memory(functools.partial(map_coordinates, backend="reference"))
+    assert own <= memory(stock) + copies * 4 * np.prod(shape)
