@@ -11,6 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxinterp._api.arguments import Settings, parse_options, parse_settings
+from jaxinterp._api.axes import ChannelAxis
 from jaxinterp._api.coordinates import Coordinates
 from jaxinterp._api.interpolator import Interpolator
 from jaxinterp._api.modes import ModeNames
@@ -45,7 +46,9 @@ class Spline:
       >>> from jaxinterp import Spline
       >>> spline = Spline(jnp.array([10.0, 20, 40, 80]), 3, "mirror")
       >>> spline
-      jaxinterp.Spline(order=3, mode='mirror', channel_axis=None, dtype=float32)
+      jaxinterp.Spline(shape=(4,), order=3, mode='mirror', channel_axis=None, dtype=float32)
+      >>> spline.coefficients.round().tolist()
+      [4.0, 22.0, 28.0, 106.0]
       >>> print(f"{jax.jit(lambda spline, x: spline([x]))(spline, 0.5):.3f}")
       13.500
     """
@@ -95,10 +98,31 @@ class Spline:
         """
         return _spline(self, restacked(coordinates), parse_options(backend, deterministic))
 
+    @property
+    def coefficients(self) -> Array:
+        """The B-spline's coefficient at each node of the input. Up to order 1, the input itself.
+
+        From order 2 the `constant` and `nearest` modes have more beyond the edges, which this
+        leaves out.
+        """
+        how = self._interpolator()
+        nodes = [slice(pad, -pad or None) for pad in how.padding]
+        return self._grid[..., *how.channels.join(nodes, how.channels.pick([slice(None)]))]
+
+    def _interpolator(self) -> Interpolator:
+        order, modes, channel_axis, _ = self.tree_flatten()[1]
+        settings = parse_settings(order, modes, channel_axis, True, None, True)
+        return Interpolator.of(settings, len(modes), ChannelAxis(channel_axis))
+
     def __repr__(self) -> str:
         order, modes, channel_axis, dtype = self._static
         mode = modes[0] if len(set(modes)) == 1 else modes
-        return f"jaxinterp.Spline({order=}, {mode=}, {channel_axis=}, dtype={dtype})"
+        # A transformation may have put anything in the grid's place.
+        is_grid = isinstance(self._grid, Array) and self._grid.ndim >= len(modes) + (
+            channel_axis is not None
+        )
+        shape = jax.eval_shape(lambda: self.coefficients).shape if is_grid else None
+        return f"jaxinterp.Spline({shape=}, {order=}, {mode=}, {channel_axis=}, dtype={dtype})"
 
     def tree_flatten(self) -> tuple[Any, Any]:
         return (self._grid, self._cval), self._static

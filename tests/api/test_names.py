@@ -8,6 +8,7 @@ import typing
 import jax
 import numpy as np
 import pytest
+from scipy.ndimage import spline_filter1d
 from support import assert_close, scipy_lookup
 
 import jaxinterp
@@ -45,8 +46,17 @@ def test_a_pickled_spline_names_no_private_module():
     assert_close(pickle.loads(data)(points), scipy_lookup(grid, points, 3, "constant", 2), 16)
 
 
+def test_a_spline_shows_a_coefficient_for_each_node():
+    grid = np.random.default_rng(0).random((5, 6, 2), np.float32)
+    spline = jaxinterp.Spline(grid, 3, ("nearest", "wrap"), channel_axis=-1)
+    expected = spline_filter1d(np.pad(grid, [(12, 12), (0, 0), (0, 0)], "edge"), 3, 0)[12:-12]
+    assert_close(spline.coefficients, spline_filter1d(expected, 3, 1, mode="grid-wrap"), 16)
+    assert "shape=(5, 6, 2)" in repr(spline)
+
+
 def test_a_spline_prints_whatever_its_leaves():
     spline = jaxinterp.Spline(np.ones((3, 4, 2), np.uint8), 1, ["wrap", "mirror"], channel_axis=2)
-    expected = "jaxinterp.Spline(order=1, mode=('wrap', 'mirror'), channel_axis=-1, dtype=uint8)"
-    assert repr(spline) == repr(jax.tree.map(lambda _: None, spline)) == expected
+    rest = "order=1, mode=('wrap', 'mirror'), channel_axis=-1, dtype=uint8)"
+    assert repr(spline) == f"jaxinterp.Spline(shape=(3, 4, 2), {rest}"
+    assert repr(jax.tree.map(lambda _: None, spline)) == f"jaxinterp.Spline(shape=None, {rest}"
     assert "jaxinterp._" not in str(jax.tree.structure(spline))
