@@ -16,7 +16,7 @@ from jaxinterp._api.axes import ChannelAxis
 from jaxinterp._api.coordinates import Points
 from jaxinterp._api.interpolator import Interpolator
 from jaxinterp._api.modes import modes_for
-from jaxinterp._api.sampling import sample
+from jaxinterp._api.sampling import NUMBERS, parse_cval, sample
 from jaxinterp._core import dtypes
 from jaxinterp._core.labels import STACK, core
 from jaxinterp._core.options import BackendName, Options
@@ -24,7 +24,7 @@ from jaxinterp._core.weights import CUBIC_CONVOLUTION, bspline
 from jaxinterp._sharding import placement
 
 SamplingMode = Literal["bilinear", "nearest", "bicubic"]
-PaddingMode = Literal["zeros", "border", "reflection"]
+PaddingMode = Literal["zeros", "border", "reflection", "wrap"]
 
 _MODES, _PADDING_MODES = get_args(SamplingMode), get_args(PaddingMode)
 _BASES = {"bilinear": bspline(1), "nearest": bspline(0), "bicubic": CUBIC_CONVOLUTION}
@@ -37,14 +37,15 @@ def grid_sample(
     padding_mode: PaddingMode = "zeros",
     align_corners: bool | None = False,
     *,
+    cval: ArrayLike = 0.0,
     backend: BackendName | None = None,
     deterministic: bool = True,
 ) -> Array:
     """Samples a batch of images or volumes, as `torch.nn.functional.grid_sample` does.
 
-    Beyond PyTorch it has 1-D inputs, `bicubic` in 3-D, data and grids of different dtypes, and
-    forward and reverse derivatives of any order. A NaN position gives NaN, where PyTorch may give
-    a pixel. All arguments but `input` and `grid` are static.
+    Beyond PyTorch it has 1-D inputs, `bicubic` in 3-D, `wrap`, `cval`, data and grids of different
+    dtypes, and forward and reverse derivatives of any order. A NaN position gives NaN, where
+    PyTorch may give a pixel. All arguments but `input`, `grid` and an array `cval` are static.
 
     Args:
       input: `[N, C, *spatial]`, with 1, 2 or 3 spatial axes.
@@ -52,8 +53,10 @@ def grid_sample(
         the input's last axis first.
       mode: `bilinear`; `nearest`, which rounds half to even; or `bicubic`, which is cubic
         convolution with A = -0.75.
-      padding_mode: what lies beyond the edge: `zeros`, `border` or `reflection`.
+      padding_mode: what lies beyond the edge: `zeros`, `border`, `reflection`, or `wrap`, where the
+        first pixel follows the last.
       align_corners: whether -1 and 1 are the centres of the end pixels, or their outer edges.
+      cval: what `zeros` pads with: a scalar, or one for each channel.
       backend: `native`, `triton` or `reference`. None takes `JAXINTERP_BACKEND`, or else the
         fastest that can serve the call.
       deterministic: False lets a GPU sum the input's gradient with atomics.
@@ -74,9 +77,12 @@ def grid_sample(
       >>> grid_sample(batch, centre_and_top_right, align_corners=True).tolist()
       [[[[2.5, 2.0]]]]
     """
+    traced_cval, static_cval = (None, cval) if isinstance(cval, NUMBERS) else (cval, None)
     return _grid_sample(
         input,
         grid,
+        traced_cval,
+        static_cval,
         check_choice(mode, _MODES, "mode"),
         check_choice(padding_mode, _PADDING_MODES, "padding_mode"),
         check_flag(align_corners, "align_corners"),
@@ -84,21 +90,31 @@ def grid_sample(
     )
 
 
-@functools.partial(jax.jit, static_argnums=range(2, 6))
+@functools.partial(jax.jit, static_argnums=range(3, 8))
 def _grid_sample(
-    input: Any, grid: Any, mode: str, padding_mode: str, align_corners: bool, options: Options
+    input: Any,
+    grid: Any,
+    traced_cval: Any,
+    static_cval: Any,
+    mode: str,
+    padding_mode: str,
+    align_corners: bool,
+    options: Options,
 ) -> Array:
     input, grid = jnp.asarray(input), jnp.asarray(grid)
     _check(input, grid)
     rank = input.ndim - 2
     reflection = "mirror" if align_corners else "reflect"
-    boundary = {"zeros": "constant", "border": "nearest", "reflection": reflection}[padding_mode]
+    boundaries = dict(zeros="constant", border="nearest", reflection=reflection, wrap="wrap")
+    boundary = boundaries[padding_mode]
     how = Interpolator(_BASES[mode], modes_for(boundary, rank), ChannelAxis(0), filtered=False)
+    given = static_cval if traced_cval is None else traced_cval
+    cval = parse_cval(given, jax.ShapeDtypeStruct(input.shape[1:], input.dtype), how)
     grid = grid.astype(np.float64 if dtypes.is_wide(input.dtype) else dtypes.working(grid.dtype))
 
     def pixels(position: Array, size: int) -> Array:
-        if padding_mode == "reflection":
-            # Reflections repeat every 4 units. Removing whole periods is exact, and comes first
+        if padding_mode == "reflection" or padding_mode == "wrap" and not align_corners:
+            # These repeat every 4 units. Removing whole periods is exact, and comes first
             # because scaling a far position would lose its low bits, or overflow.
             position -= 4 * lax.round(position / 4, lax.RoundingMethod.TO_NEAREST_EVEN)
         elif align_corners and size == 1:
@@ -109,7 +125,7 @@ def _grid_sample(
         else:
             pixel = (position + 1) * (length / 2) - 0.5
         # PyTorch folds the taps of a cubic, and the coordinate otherwise.
-        if mode != "bicubic" and padding_mode != "zeros":
+        if mode != "bicubic" and padding_mode in ("border", "reflection"):
             if padding_mode == "reflection":
                 margin = 0 if align_corners else 0.5
                 pixel = _reflect(pixel, -margin, length - 1 + margin)
@@ -120,7 +136,7 @@ def _grid_sample(
 
     def sample_one(image: Array, grid: Array) -> Array:
         components = map(pixels, reversed(jnp.unstack(grid, axis=-1)), image.shape[1:])
-        return sample(image, None, Points(tuple(components)), how, image.dtype, options)
+        return sample(image, cval, Points(tuple(components)), how, image.dtype, options)
 
     # Under explicit sharding, vmap needs the batch axis sharded alike in both arrays.
     labels = [(0, 1, *[core(0)] * rank), (0, *range(2, 2 + rank), STACK)]

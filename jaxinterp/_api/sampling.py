@@ -25,7 +25,7 @@ from jaxinterp._sharding import placement
 NUMBERS = (float, int, complex, np.generic)
 
 
-def parse_cval(cval: Any, input: Array, how: Interpolator) -> Array | None:
+def parse_cval(cval: Any, input: Array | jax.ShapeDtypeStruct, how: Interpolator) -> Array | None:
     """A scalar or one value per channel, or None for a static zero."""
     if isinstance(cval, NUMBERS) and cval == 0:
         return None

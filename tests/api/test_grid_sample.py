@@ -80,6 +80,33 @@ def test_as_pytorch_in_float64_with_an_axis_of_one_pixel(torch, backend, x64, al
     assert_close(with_gradients(grid_sample, *static, backend=backend)(*args), expected, 64)
 
 
+@pytest.mark.parametrize("padding_mode", ["zeros", "wrap"])
+@pytest.mark.parametrize(
+    ("mode", "align_corners"), [*zip(MODES, [True, False, False], strict=True)]
+)
+def test_cval_and_wrap_as_pytorch_on_a_padded_image(torch, mode, align_corners, padding_mode):
+    sizes = [(4, 8), (5, 9)][align_corners]
+    rng = np.random.default_rng(0)
+    args = draw(rng, (2, 3, *sizes)), draw_grid(rng, sizes, align_corners, "f"), draw(rng, (3,))
+
+    def ours(image, grid, cval):
+        return grid_sample(image, grid, mode, padding_mode, align_corners, cval=cval)
+
+    def padded(image, grid, cval):
+        image, grid, cval = image.double(), grid.double(), cval.double()[:, None, None]
+        # Even margins keep the ties of `nearest`, and a span of 64 keeps positions exact.
+        margins = [(64 + align_corners - size) // 2 for size in sizes]
+        if padding_mode == "wrap":
+            y, x = (np.arange(-m, n + m) % n for n, m in zip(sizes, margins, strict=True))
+            image = image[:, :, y][..., x] + 0 * cval
+        else:
+            image = torch.nn.functional.pad(image - cval, [*np.repeat(margins[::-1], 2)]) + cval
+        grid = grid * torch.tensor([(size - align_corners) / 64 for size in sizes[::-1]])
+        return torch.nn.functional.grid_sample(image, grid, mode, "zeros", align_corners).float()
+
+    assert_close(with_gradients(ours)(*args), torch_with_gradients(torch, padded, args), 32)
+
+
 @pytest.mark.filterwarnings("ignore:Since version 1.3.0, affine_grid")
 @pytest.mark.parametrize("align_corners", [False, True])
 @pytest.mark.parametrize("size", [(2, 3, 4, 5), (1, 1, 3, 1, 2)])
