@@ -6,6 +6,7 @@ import pkgutil
 # site-packages. Look in both.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
+from jaxinterp import ndimage as ndimage
 from jaxinterp._api.affine_grid import affine_grid
 from jaxinterp._api.grid_sample import grid_sample
 from jaxinterp._api.install import install
