@@ -23,6 +23,7 @@ from benchmarks import (
     shapes,
     steps,
     sweep,
+    tables,
     workloads,
 )
 from benchmarks.contest import Contest
@@ -30,7 +31,7 @@ from benchmarks.lookup import PASSES
 from jaxinterp._diagnostics.timing import take_turns
 
 Job = Callable[[], Iterator[Contest | parallelism.Count]]
-SUITES = ("cases", "workloads", "shapes", "steps", "grid_sample", "sweep", "parallelism")
+SUITES = ("cases", "workloads", "shapes", "steps", "tables", "grid_sample", "sweep", "parallelism")
 
 
 def _jobs(suite: str, options: argparse.Namespace) -> dict[str, Job]:
@@ -56,6 +57,8 @@ def _jobs(suite: str, options: argparse.Namespace) -> dict[str, Job]:
             return each(parallelism.counts, cases.CASES)
         case "workloads":
             return seeded(workloads.WORKLOADS)
+        case "tables":
+            return seeded(tables.TABLES)
         case "steps":
             return seeded(steps.STEPS | products.PRODUCTS)
     return {
@@ -122,10 +125,10 @@ def _tables(suite: str, results: list[Any], bandwidth: float) -> list[str]:
         return [report.parallelism_table(results)]
     if suite == "sweep":
         results = sorted(results, key=lambda result: result.speedup or 0)
-    tables = [report.table(results, bandwidth)]
+    texts = [report.table(results, bandwidth)]
     if suite in ("cases", "shapes", "grid_sample"):
-        tables.append(report.summary(results, with_goals=suite != "grid_sample"))
-    return tables
+        texts.append(report.summary(results, with_goals=suite != "grid_sample"))
+    return texts
 
 
 def main() -> None:
