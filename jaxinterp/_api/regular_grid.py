@@ -17,7 +17,7 @@ from jax.typing import ArrayLike
 from jaxinterp._api.arguments import broadcast_shapes, check_choice, check_flag, parse_options
 from jaxinterp._api.axes import point_axes
 from jaxinterp._api.coordinates import Points
-from jaxinterp._api.uneven_axes import Cell, find_cell, is_decreasing
+from jaxinterp._api.uneven_axes import find_cell
 from jaxinterp._core import dtypes
 from jaxinterp._core.form import Form
 from jaxinterp._core.labels import Operand, core, label_broadcast
@@ -184,7 +184,7 @@ def _components(xi: Array | tuple[Array, ...], rank: int) -> list[Array]:
             cure = " If it is stacked first, pass tuple(xi)." if xi.shape[:1] == (rank,) else ""
             raise ValueError(f"xi must be [..., {rank}] for this table, not {xi.shape}.{cure}")
         xi = placement.whole_along(xi, xi.ndim - 1)
-        components = [xi[..., d] for d in range(rank)]
+        components = list(jnp.unstack(xi, axis=-1))
     for x in components:
         _check_real(x, "xi")
     return components
@@ -215,7 +215,7 @@ def _interpolate(
 
     with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
         if method == "nearest":
-            result = _nearest(grid, values, cells, shape, options)
+            result = _lookup(values, [x.nearest for x in cells], [], shape, values.dtype, options)
             result = jnp.where(on_any_axis([jnp.isnan(x.fraction) for x in cells]), np.nan, result)
         else:
             # As in JAX, the positions' dtype takes part, and a tuple counts as the widest float.
@@ -223,38 +223,11 @@ def _interpolate(
             positions = np.dtype(jnp.result_type(jax.dtypes.canonicalize_dtype(given), *grid))
             positions = dtypes.working(positions) if dtypes.is_exact(positions) else positions
             dtype = np.dtype(jnp.result_type(values, positions))
-            result = _linear(grid, values, cells, shape, dtype, options)
+            fractions, nodes = [x.fraction for x in cells], [x.node for x in cells]
+            result = _lookup(values, fractions, nodes, shape, dtype, options)
         if fill_value is None:
             return result
         return jnp.where(on_any_axis([x.outside for x in cells]), fill_value, result)
-
-
-def _nearest(
-    grid: Sequence[Array], values: Array, cells: list[Cell], shape: Any, options: Options
-) -> Array:
-    nodes = []
-    for axis, cell in zip(grid, cells, strict=True):
-        node = cell.node + (cell.fraction > 0.5)
-        nodes.append(jnp.where(is_decreasing(axis), len(axis) - 1 - node, node))
-    return _lookup(values, nodes, [], shape, values.dtype, options)
-
-
-def _linear(
-    grid: Sequence[Array],
-    values: Array,
-    cells: list[Cell],
-    shape: Any,
-    dtype: np.dtype,
-    options: Options,
-) -> Array:
-    nodes, fractions = [], []
-    for axis, cell in zip(grid, cells, strict=True):
-        decreasing = is_decreasing(axis)
-        nodes.append(jnp.where(decreasing, len(axis) - 2 - cell.node, cell.node))
-        fractions.append(jnp.where(decreasing, 1 - cell.fraction, cell.fraction))
-    if dtype.kind == "c":
-        values = values.astype(dtype)
-    return _lookup(values, fractions, nodes, shape, dtype, options)
 
 
 def _lookup(
@@ -269,7 +242,9 @@ def _lookup(
     rank, points = len(coordinates), point_axes(shape)
     first = max(points, default=0) + 1
     channels = range(first, first + values.ndim - rank)
-    grid = Operand((*map(core, range(rank)), *channels), values)
+    grid = Operand(
+        (*map(core, range(rank)), *channels), values.astype(dtype) if dtype.kind == "c" else values
+    )
     extents = tuple(Extent(n, "extrapolate" if nodes else "nearest") for n in values.shape[:rank])
     factor = Points(tuple(coordinates)).factor(grid, bspline(1 if nodes else 0), extents, shape)
     factor = dataclasses.replace(

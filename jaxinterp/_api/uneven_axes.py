@@ -16,15 +16,17 @@ _FIRST_PARTS = 16
 
 
 class Cell(NamedTuple):
-    """Positions along one axis, counted from its low end whichever way the axis runs."""
+    """Positions along one axis. As in JAX, one that is on a node is in the cell below that node."""
 
-    node: Array  # the cell's lower node. A position on a node is in the cell below it, as in JAX.
+    node: Array  # the cell's first node
     fraction: Array  # outside [0, 1] beyond the ends, and NaN at a NaN position
     outside: Array
+    decreasing: Array  # whether the axis is
 
-
-def is_decreasing(axis: Array) -> Array:
-    return axis[0] > axis[-1]
+    @property
+    def nearest(self) -> Array:
+        """The nearer of the cell's nodes. A tie goes to the lower position."""
+        return self.node + jnp.where(self.decreasing, self.fraction >= 0.5, self.fraction > 0.5)
 
 
 def find_cell(axis: Array, x: Array, extrapolates: bool) -> Cell:
@@ -34,29 +36,36 @@ def find_cell(axis: Array, x: Array, extrapolates: bool) -> Cell:
     dtype = dtypes.working(common)
     # Integers, such as timestamps, stay exact until they have been subtracted.
     axis, x = (y.astype(common if dtypes.is_exact(common) else dtype) for y in (axis, x))
-    axis = jnp.where(is_decreasing(axis), axis[::-1], axis)
-    outside = (x < axis[0]) | (x > axis[-1])
-    node = _search(lax.stop_gradient(axis), lax.stop_gradient(x))
-    if len(axis) == 1:
-        return Cell(node, jnp.where(jnp.isnan(x), np.nan, jnp.zeros_like(x, dtype)), outside)
+    decreasing = axis[0] > axis[-1]
+    node = _search(lax.stop_gradient(axis), lax.stop_gradient(x), decreasing)
 
-    # XLA fuses the reference backend's gather, and its gradient stays accurate on a crowded node.
-    low, high = (
-        map_coordinates(ends, [node], 0, "nearest", backend="reference")
-        for ends in (axis[:-1], axis[1:])
-    )
-    if not extrapolates:
-        x = jnp.where(outside, low, x)
-    return Cell(node, _difference(x, low, dtype) / _difference(high, low, dtype), outside)
+    def outside(axis: Array, x: Array) -> Array:
+        return (x < jnp.minimum(axis[0], axis[-1])) | (x > jnp.maximum(axis[0], axis[-1]))
+
+    # Looking a cell's width up again in the backward pass is cheaper than storing it.
+    @jax.checkpoint
+    def fraction(axis: Array, x: Array, node: Array) -> Array:
+        if len(axis) == 1:
+            return jnp.where(jnp.isnan(x), np.nan, jnp.zeros_like(x, dtype))
+        # XLA fuses the reference backend's gather, whose gradient is accurate on a crowded node.
+        first, width = (
+            map_coordinates(table, [node], 0, "nearest", backend="reference")
+            for table in (axis, _difference(axis[1:], axis[:-1], dtype))
+        )
+        distance = _difference(x, first, dtype)
+        return (distance if extrapolates else jnp.where(outside(axis, x), 0, distance)) / width
+
+    return Cell(node, fraction(axis, x, node), outside(axis, x), decreasing)
 
 
-def _search(axis: Array, x: Array) -> Array:
-    """The last node below each position, clamped to `[0, len(axis) - 2]`."""
+def _search(axis: Array, x: Array, decreasing: Array) -> Array:
+    """The last node that each position has passed, clamped to `[0, len(axis) - 2]`."""
     cells = len(axis) - 1
     steps = (max(cells - 1, 0) // _FIRST_PARTS).bit_length()
     stride = 1 << steps
-    below = ((axis[k] < x).astype(jnp.int32) for k in range(stride, cells, stride))
-    node = sum(below, jnp.zeros_like(x, jnp.int32)) * stride
+    picked = range(stride, cells, stride)
+    below = sum(((axis[k] < x).astype(jnp.int32) for k in picked), jnp.zeros_like(x, jnp.int32))
+    node = jnp.where(decreasing, len(picked) - below, below) * stride
 
     def bisect(step: Array, node: Array) -> Array:
         probe = jnp.minimum(node + (stride >> step), cells - 1)
@@ -65,9 +74,9 @@ def _search(axis: Array, x: Array) -> Array:
             wrap_negative_indices=False,
             out_sharding=_explicit_sharding(probe),
         )
-        return jnp.where(position < x, probe, node)
+        return jnp.where((position < x) != decreasing, probe, node)
 
-    # Unrolled, XLA would repeat the earlier steps in each of the later ones.
+    # Unrolled, these steps make XLA store several arrays each, and compile for longer.
     return lax.fori_loop(np.int32(1), np.int32(steps + 1), bisect, node) if steps else node
 
 
