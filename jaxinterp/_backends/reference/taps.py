@@ -39,10 +39,10 @@ class Tap(NamedTuple):
 def tap_box(stencil: Stencil, unroll: bool = True) -> tuple[int, ...]:
     """The shape of the taps in one `Tap`: none, or all of them.
 
-    XLA runs unrolled taps fastest, but compiles dozens of them slowly.
+    XLA runs unrolled taps fastest, but compiles hundreds of them slowly.
     """
-    count, rank = stencil.basis.taps, len(stencil.extents)
-    return () if unroll and (count == 1 or count == 2 and rank <= 4) else (count,) * rank
+    count = stencil.basis.taps
+    return () if unroll and count <= 2 else (count,) * len(stencil.extents)
 
 
 def taps(
