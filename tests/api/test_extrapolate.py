@@ -56,19 +56,24 @@ def test_values_match_scipy(shape, backend):
     assert_close(result, oracle(points.T), 4 * 2 ** len(shape))
 
 
+@functools.cache
+def derivatives(lookup, *static, **options):
+    """The value, first derivatives and a second, compiled once for all instruction sets."""
+
+    def f(grid, points):
+        return lookup(grid, points, *static, **options)
+
+    twice = differentiate_twice(f, "jvp", "vjp")
+    return quick_jit(lambda *args: (with_derivatives(f)(*args), twice(*args)))
+
+
 @pytest.mark.parametrize("modes", [("extrapolate",) * 2, ("constant", "extrapolate")])
 @skip_if_kernels_refuse
 def test_derivatives_match_stock_jax_on_a_continued_grid(modes, backend):
     rng = np.random.default_rng(1)
     args = draw(rng, (4, 3)), draw_points(rng, (4, 3), (40,))
-    ours = functools.partial(map_coordinates, order=1, mode=modes, cval=0.5, backend=backend)
-    oracle = functools.partial(padded_lookup, modes=modes, cval=0.5)
-
-    def derivatives(f):
-        twice = differentiate_twice(f, "jvp", "vjp")
-        return quick_jit(lambda *args: (with_derivatives(f)(*args), twice(*args)))(*args)
-
-    assert_close(derivatives(ours), derivatives(oracle), 40)
+    actual = derivatives(map_coordinates, 1, modes, 0.5, backend=backend)(*args)
+    assert_close(actual, derivatives(padded_lookup, modes, 0.5)(*args), 40)
 
 
 @pytest.mark.parametrize(

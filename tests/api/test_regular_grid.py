@@ -48,14 +48,21 @@ def sampler(kind, method="linear", **options):
     return sample
 
 
+@functools.cache
+def compiled(kind, method, *twice, **options):
+    """A sampler's derivatives, compiled once for all instruction sets."""
+    f = sampler(kind, method, **options)
+    return quick_jit(differentiate_twice(f, *twice) if twice else with_derivatives(f))
+
+
 @pytest.mark.parametrize(
     ("sizes", "trailing", "method", "fill_value"),
     [
         ((100,), (), "linear", None),
         ((2, 19), (3,), "linear", np.float32([1, 2, 3])),
         ((5, 3, 4), (), "linear", np.float32(-1)),
-        ((3, 2, 4, 3), (2, 2), "linear", None),
-        ((18, 4), (2,), "nearest", np.float32(0.5)),
+        ((3, 2, 4, 3), (), "linear", None),
+        ((18, 4), (2, 3), "nearest", np.float32(0.5)),
         ((3, 4, 2, 2, 3), (), "nearest", None),
     ],
 )
@@ -63,25 +70,23 @@ def sampler(kind, method="linear", **options):
 def test_values_and_derivatives_match_jax(sizes, trailing, method, fill_value, backend):
     axes, values, xi = draw_table(np.random.default_rng(0), sizes, trailing)
     args = axes, values, fill_value, xi.reshape(4, -1, len(sizes))
-    actual = quick_jit(with_derivatives(sampler(RegularGridInterpolator, method, backend=backend)))
-    assert_close(actual(*args), quick_jit(with_derivatives(sampler(Stock, method)))(*args), 32)
+    actual = compiled(RegularGridInterpolator, method, backend=backend)(*args)
+    assert_close(actual, compiled(Stock, method)(*args), 32)
 
 
 @pytest.mark.parametrize(("outer", "inner"), [("jvp", "vjp"), ("vjp", "vjp")])
 @skip_if_kernels_refuse
 def test_second_derivatives_match_jax(outer, inner, backend):
     axes, values, xi = draw_table(np.random.default_rng(1), (4, 5), count=20)
-    actual, expected = (
-        quick_jit(differentiate_twice(f, outer, inner))(axes, values, np.float32(2), xi)
-        for f in (sampler(RegularGridInterpolator, backend=backend), sampler(Stock))
-    )
-    assert_close(actual, expected, 32)
+    args = axes, values, np.float32(2), xi
+    actual = compiled(RegularGridInterpolator, "linear", outer, inner, backend=backend)(*args)
+    assert_close(actual, compiled(Stock, "linear", outer, inner)(*args), 32)
 
 
 @pytest.mark.parametrize("size", [2, 17, 18, 33, 34, 1000])
 def test_every_node_is_in_the_cell_below_it(size):
     (axis,), values, _ = draw_table(np.random.default_rng(2), (size,))
-    slope = jax.jit(jax.grad(lambda x: RegularGridInterpolator([axis], values)(x).sum()))
+    slope = quick_jit(jax.grad(lambda x: RegularGridInterpolator([axis], values)(x).sum()))
     expected = np.diff(values) / np.diff(axis)
     assert_close(slope(axis), np.append(expected[0], expected), 4)
 
@@ -104,7 +109,7 @@ def test_a_decreasing_axis_has_the_derivatives_of_its_reverse():
         return sampler(RegularGridInterpolator)([axes[0][::-1]], values[::-1], *others)
 
     args = [axis], values, None, xi
-    expected = quick_jit(with_derivatives(sampler(Stock)))(*args)
+    expected = compiled(Stock, "linear")(*args)
     assert_close(quick_jit(with_derivatives(flipped))(*args), expected, 32)
 
 
@@ -122,7 +127,7 @@ def test_a_decreasing_axis_has_the_derivatives_of_its_reverse():
 )
 def test_every_form_of_xi_matches_jax(rank, xi):
     args = [AXIS] * rank, draw(np.random.default_rng(5), (4,) * rank + (2,)), nan, xi
-    assert_close(sampler(RegularGridInterpolator)(*args), quick_jit(sampler(Stock))(*args), 8)
+    assert_close(*(quick_jit(sampler(kind))(*args) for kind in (RegularGridInterpolator, Stock)), 8)
 
 
 @pytest.mark.parametrize("method", ["linear", "nearest"])
@@ -242,8 +247,8 @@ def test_bad_arguments_raise_even_under_jit(changes, error, message):
     ("sizes", "order", "mode"),
     [
         ((3, 4, 2, 5), 1, "constant"),
-        ((3, 4, 2, 5), 0, "wrap"),
-        ((2, 3, 1, 4, 3), 1, "mirror"),
+        ((3, 1, 2, 5), 1, "wrap"),
+        ((2, 3, 1, 4, 3), 0, "mirror"),
         ((3, 2, 3, 2, 4, 3), 0, "nearest"),
         ((3, 2, 3, 2, 4, 3), 1, "nearest"),
     ],
