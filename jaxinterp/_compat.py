@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from jax.extend.core import Primitive
-from jax.interpreters import mlir
+from jax.interpreters import mlir, partial_eval
 
 
 def register_jet_rule(primitive: Primitive, rule: Callable[..., Any]) -> None:
@@ -22,6 +22,66 @@ def register_jet_rule(primitive: Primitive, rule: Callable[..., Any]) -> None:
         from jax.experimental.jet import jet_rules
 
         jet_rules[primitive] = rule
+
+
+def register_pruning(
+    primitive: Primitive, name: str, prune: Callable[[Sequence[bool], Any], tuple[list[int], Any]]
+) -> None:
+    """Lets dead-code elimination drop some of a primitive's results.
+
+    `prune` takes which results are read and the parameter `name`. It gives the places of the
+    operands that are still needed, and the parameter's new value.
+    """
+
+    def rule(read: Sequence[bool], equation: Any) -> tuple[list[bool], Any]:
+        used, value = prune(read, equation.params[name])
+        pruned = equation.replace(
+            invars=[equation.invars[i] for i in used],
+            outvars=[x for x, kept in zip(equation.outvars, read, strict=True) if kept],
+            params={**equation.params, name: value},
+        )
+        return [i in used for i in range(len(equation.invars))], pruned if any(read) else None
+
+    partial_eval.dce_rules[primitive] = rule
+
+
+class Slice(NamedTuple):
+    array: Any
+    axis: int
+    position: int
+
+
+def slice_origin(component: Any) -> Slice | None:
+    """The slice that a tracer is known to be, if a stack would put it back on the same axis.
+
+    JAX has no public way to ask this. Were its tracers to change, the answer would be None, which
+    costs a copy and changes no result.
+    """
+    staged = component
+    while isinstance(staged, jax.core.Tracer) and not hasattr(staged, "parent"):
+        # Differentiation and vmap each wrap the tracer that records the program.
+        staged = getattr(staged, "primal", getattr(staged, "val", None))
+    name, params, operand = _producer(staged)
+    if operand is None:
+        return None
+    axis = staged.ndim - component.ndim  # the first axis that vmap does not hide
+
+    if name == "unstack" and params["axis"] == axis:
+        return Slice(operand, axis, staged.parent.outvars.index(staged.val))
+    if name == "squeeze" and tuple(params["dimensions"]) == (axis,):
+        name, params, array = _producer(operand)
+        if name == "slice" and array.shape[:axis] + array.shape[axis + 1 :] == staged.shape:
+            return Slice(array, axis, params["start_indices"][axis])
+    return None
+
+
+def _producer(tracer: Any) -> tuple[str, dict[str, Any], Any]:
+    """The primitive that made a tracer, its parameters and its only operand, where JAX tells."""
+    equation: Any = getattr(tracer, "parent", None)
+    operands: Any = getattr(equation, "in_tracers", ())
+    if len(operands) != 1:
+        return "", {}, None
+    return equation.primitive.name, equation.params, operands[0]
 
 
 def buffer_callback(callback: Callable[..., None], result: Any) -> Callable[..., Any]:

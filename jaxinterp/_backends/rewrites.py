@@ -75,11 +75,11 @@ def unweighted(form: Form, evaluate: Evaluate) -> Array:
     bare = dataclasses.replace(form, weights=None)
     if form.kind != "gather":
         axes = loops(form.values.axes, *(x.axes for x in weights))
-        values = _weighted(form.values, weights, axes)
+        values = weighted(form.values, weights, axes)
         return evaluate(bare.replace(form.values, Operand(axes, values)))
     axes = loops(form.values.axes, form.summed_points)
     samples = _gather(bare, axes, evaluate)
-    return summed_to(Operand(axes, _weighted(samples, weights, axes)), form.values.axes)
+    return summed_to(Operand(axes, weighted(samples, weights, axes)), form.values.axes)
 
 
 def unfused(form: Form, evaluate: Evaluate) -> Array:
@@ -188,7 +188,7 @@ def _gather(form: Form, labels: Axes, evaluate: Evaluate) -> Operand:
     return Operand(axes, evaluate(form.replace(form.values, Operand(axes))))
 
 
-def _weighted(values: Operand, weights: Sequence[Operand], axes: Axes) -> Array:
+def weighted(values: Operand, weights: Sequence[Operand], axes: Axes) -> Array:
     """Values, which may be complex, times real weights."""
     return dtypes.by_parts(
         lambda x: product([Operand(values.axes, x), *weights], axes), values.array

@@ -1,7 +1,7 @@
 """What all of the package's primitives share: shapes, vmap, jet and the way to a backend.
 
-Each has one result and three parameters: a `Signature`, the `Options`, and an `op` that says
-what it computes.
+Each but those of `bundles.py` has one result and three parameters: a `Signature`, the `Options`,
+and an `op` that says what it computes.
 """
 
 import dataclasses
@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.extend.core import Primitive
-from jax.interpreters import batching, xla
+from jax.interpreters import ad, batching, xla
 
 from jaxinterp import _compat
 from jaxinterp._core.labels import Axes, Signature, loops
@@ -29,7 +29,7 @@ def define(name: str, implementation: Implementation) -> Primitive:
     primitive.def_impl(functools.partial(xla.apply_primitive, primitive))
     primitive.def_abstract_eval(_abstract_eval)
     batching.primitive_batchers[primitive] = functools.partial(_batch, primitive)
-    _compat.register_jet_rule(primitive, functools.partial(_jet, primitive))
+    _compat.register_jet_rule(primitive, functools.partial(jet, primitive))
     register_lowering(primitive, implementation)
     return primitive
 
@@ -54,6 +54,14 @@ def _batch(
     **params: Any,
 ) -> tuple[Array, int]:
     label = max(loops(*signature.inputs), default=-1) + 1
+    signature = mapped_signature(signature, mapped, label)
+    return primitive.bind(*arrays, signature=signature, **params), signature.result.index(label)
+
+
+def mapped_signature(signature: Signature, mapped: Sequence[int | None], label: int) -> Signature:
+    """The signature with a new label at each input's mapped axis, and on the result if any is."""
+    if all(position is None for position in mapped):
+        return signature
 
     def insert(axes: Axes, position: int | None) -> Axes:
         return axes if position is None else (*axes[:position], label, *axes[position:])
@@ -65,21 +73,30 @@ def _batch(
         position is None or (position == len(axes) and any(a < 0 for a in axes) and i == 0)
         for i, (axes, position) in enumerate(zip(signature.inputs, mapped, strict=True))
     )
-    position = len(signature.result) if channel_last else 0
-    signature = dataclasses.replace(
+    return dataclasses.replace(
         signature,
         inputs=tuple(map(insert, signature.inputs, mapped)),
-        result=insert(signature.result, position),
+        result=insert(signature.result, len(signature.result) if channel_last else 0),
     )
-    return primitive.bind(*arrays, signature=signature, **params), position
 
 
-def _jet(
+def jvp_of(f: Callable[..., Any], primals: Sequence[Array], tangents: Sequence[Any]) -> Any:
+    """`jax.jvp`, for a rule whose tangents may be symbolic zeros."""
+    moved = [i for i, tangent in enumerate(tangents) if type(tangent) is not ad.Zero]
+
+    def at(*arrays: Array) -> Any:
+        new = dict(zip(moved, arrays, strict=True))
+        return f(*(new.get(i, x) for i, x in enumerate(primals)))
+
+    return jax.jvp(at, [primals[i] for i in moved], [tangents[i] for i in moved])
+
+
+def jet(
     primitive: Primitive, primals: Sequence[Array], series: Sequence[Sequence[Array]], **params: Any
-) -> tuple[Array, list[Array]]:
-    """Taylor coefficients of the result, by differentiating along the inputs' polynomials."""
+) -> tuple[Any, Any]:
+    """Taylor coefficients of each result, by differentiating along the inputs' polynomials."""
 
-    def along(t: Array) -> Array:
+    def along(t: Array) -> Any:
         arrays = [
             x + sum(term * t.astype(x.dtype) ** k for k, term in enumerate(terms, 1))
             if jnp.issubdtype(x.dtype, jnp.inexact)
@@ -88,15 +105,19 @@ def _jet(
         ]
         return primitive.bind(*arrays, **params)
 
-    def derivative(f: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    def derivative(f: Callable[[Array], Any]) -> Callable[[Array], Any]:
         return lambda t: jax.jvp(f, (t,), (jnp.ones_like(t),))[1]
 
     result = primitive.bind(*primals, **params)
-    if not jnp.issubdtype(result.dtype, jnp.inexact):
+    if not primitive.multiple_results and not jnp.issubdtype(result.dtype, jnp.inexact):
         return result, [jnp.zeros_like(result)] * len(series[0])
-    f: Callable[[Array], Array] = along
-    terms = []
-    for k in range(1, len(series[0]) + 1):
+    f: Callable[[Array], Any] = along
+    derivatives = []
+    for _ in series[0]:
         f = derivative(f)
-        terms.append(f(jnp.float32(0)) / math.factorial(k))
-    return result, terms
+        derivatives.append(f(jnp.float32(0)))
+
+    def coefficients(*own: Array) -> list[Array]:
+        return [x / math.factorial(k) for k, x in enumerate(own, 1)]
+
+    return result, jax.tree.map(coefficients, *derivatives)

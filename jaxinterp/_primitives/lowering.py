@@ -24,9 +24,11 @@ from jaxinterp._version import __version__
 Implementation = Callable[[Backend, Sequence[Array], Signature, Any, Options], Array]
 """Computes a primitive on one device's arrays, given its parameters."""
 
+PLATFORMS = (None, "cpu", "cuda")
+
 
 def register_lowering(primitive: Primitive, implementation: Implementation) -> None:
-    for platform in (None, "cpu", "cuda"):
+    for platform in PLATFORMS:
         rule = functools.partial(_lower, primitive, implementation, platform)
         mlir.register_lowering(primitive, rule, platform=platform)
 
@@ -42,7 +44,7 @@ def _lower(
     options: Options,
 ) -> Any:
     exporting, devices = _compat.is_export(ctx), _compat.auto_devices(ctx)
-    backend = dispatch.choose(options, Target(platform, _compat.lowering_device(ctx), exporting))
+    backend = backend_for(ctx, platform, options)
     again = functools.partial(primitive.bind, signature=signature, op=op, options=options)
     empty = any(aval.size == 0 for aval in ctx.avals_in)
 
@@ -67,7 +69,17 @@ def _lower(
     if devices > 1 and not (empty or elementwise or exporting or interpreted):
         params = repr((__version__, primitive, signature, op, options, platform, backend.name))
         return partition.over_auto_axes(ctx, operands, again, call, params)
+    return lower_function(ctx, operands, local)
+
+
+def backend_for(ctx: Any, platform: str | None, options: Options) -> Backend:
+    target = Target(platform, _compat.lowering_device(ctx), _compat.is_export(ctx))
+    return dispatch.choose(options, target)
+
+
+def lower_function(ctx: Any, operands: Sequence[Any], f: Callable[..., Any]) -> Any:
+    """Lowers a primitive as the function `f` of its operands."""
     # A shard may be lowered on one of XLA's threads, which no `with jax.enable_x64()` reaches.
     wide = any(dtypes.is_wide(aval.dtype) for aval in (*ctx.avals_in, *ctx.avals_out))
     with jax.enable_x64(wide or jax.enable_x64.value):
-        return mlir.lower_fun(local, multiple_results=False)(ctx, *operands)
+        return mlir.lower_fun(lambda *arrays: jax.tree.leaves(f(*arrays)))(ctx, *operands)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import jax.numpy as jnp
 import numpy as np
@@ -41,6 +41,13 @@ class Local:
 
     def result(self, bind: Callable[..., Array], shards: Sequence[Array]) -> Array:
         """This device's shard of the result. `bind` binds the call's primitive again."""
+        form = self.call.form
+        if form and form.narrow_dtype and self.placement.over(*form.signature.summed):
+            # The devices' partial sums are added before the result is rounded.
+            wide = dataclasses.replace(form, narrow_dtype=None)
+            params: dict[str, Any] = {"signature": wide.signature, "op": wide.skeleton}
+            local = dataclasses.replace(self, call=dataclasses.replace(self.call, **params))
+            return local.result(functools.partial(bind, **params), shards).astype(form.narrow_dtype)
         shards = [self._without_padding(*x) for x in zip(self.call.labels, shards, strict=False)]
         if self.placement.over(*loops(*self.call.spatial)):
             return self._on_grid_shards(self.call.op.with_arrays(self.call.signature, shards))
@@ -96,5 +103,7 @@ def ignores_padding(form: Form, label: int) -> bool:
     """Whether `Local` can keep the padding of this summed label out of the result."""
     if label not in form.point_labels:
         return label in loops(*(x.grid.axes for x in form.factors))
-    coords = [x for x in form.primary.coords if label in x.axes]
+    factor = form.primary
+    given = (*factor.coords, *(factor.ramp.operands if factor.ramp else ()))
+    coords = [x for x in given if label in x.axes]
     return form.kind == "scatter" and any(x.array.dtype.kind == "f" for x in coords)
