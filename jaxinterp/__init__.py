@@ -7,6 +7,7 @@ import pkgutil
 __path__ = pkgutil.extend_path(__path__, __name__)
 
 from jaxinterp import ndimage as ndimage
+from jaxinterp._api.affine import Affine
 from jaxinterp._api.affine_grid import affine_grid
 from jaxinterp._api.grid_sample import grid_sample
 from jaxinterp._api.install import install
@@ -18,6 +19,7 @@ from jaxinterp._api.spline import Spline
 from jaxinterp._version import __version__ as __version__
 
 __all__ = [
+    "Affine",
     "RegularGridInterpolator",
     "Spline",
     "affine_grid",

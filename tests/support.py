@@ -82,6 +82,27 @@ def draw_points(rng, sizes, shape, dtype=np.float32):
     return np.stack([draw_coordinate(rng, size, shape, dtype) for size in sizes])
 
 
+def draw_matrix(rng, sizes, leading, shape, projective=False):
+    """An `Affine`'s matrix. Its entries are multiples of 1/16, so its products are exact."""
+    matrix = rng.uniform(-1, 1, (*leading, len(sizes) + projective, len(shape) + 1))
+    matrix[..., : len(sizes), -1] = rng.uniform(0, sizes, (*leading, len(sizes)))
+    if projective:
+        matrix[..., -1, :] = np.abs(matrix[..., -1, :]) / 4 + np.eye(len(shape) + 1)[-1]
+    return np.float32(np.round(matrix * 16) / 16)
+
+
+def spelled_out(affine, rank):
+    """The coordinates that an `Affine` stands for."""
+    points = jnp.indices(affine.shape, np.float32)
+    if affine.matrix is not None:
+        homogeneous = jnp.concatenate([points, jnp.ones((1, *affine.shape), np.float32)])
+        points = jnp.tensordot(
+            jnp.moveaxis(affine.matrix, -2, 0), homogeneous, 1, precision="highest"
+        )
+        points = points[:rank] / points[rank:] if len(points) > rank else points
+    return points if affine.displacement is None else points + affine.displacement
+
+
 def noise_like(tree, seed):
     """A fixed tangent or cotangent."""
     rng = np.random.default_rng(seed)

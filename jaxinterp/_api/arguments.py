@@ -109,6 +109,16 @@ def check_shape(shape: Any, name: str) -> tuple[Any, ...]:
     return sizes
 
 
+def check_axes(axes: Any, name: str) -> tuple[int, ...]:
+    """One axis or several, as a tuple."""
+    if type(axes) is tuple and not axes:
+        return axes
+    given = tuple(_concrete(x, name) for x in (axes if isinstance(axes, tuple | list) else [axes]))
+    if any(type(axis) is not int for axis in given):
+        raise TypeError(f"{name} must be an integer or a tuple of them, not {describe(axes)}")
+    return given
+
+
 def broadcast_shapes(shapes: Iterable[Sequence[int]], what: str) -> tuple[int, ...]:
     shapes = [tuple(shape) for shape in shapes]
     try:

@@ -12,15 +12,17 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from jaxinterp._api.affine import Affine
 from jaxinterp._api.arguments import ShapeError, broadcast_shapes
 from jaxinterp._api.axes import point_axes
 from jaxinterp._core.form import Factor
 from jaxinterp._core.labels import STACK, Operand, label_broadcast
+from jaxinterp._core.ramp import Ramp
 from jaxinterp._core.stencil import MAX_AXIS_SIZE, Extent, Stencil, narrow_integers
 from jaxinterp._core.weights import Basis
 from jaxinterp._sharding import placement
 
-Coordinates = ArrayLike | Sequence[ArrayLike]
+Coordinates = ArrayLike | Sequence[ArrayLike] | Affine
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,6 +75,10 @@ class Points:
         ]
         return functools.reduce(operator.or_, (jnp.broadcast_to(x, self.shape) for x in outside))
 
+    def ramp(self, shape: tuple[int, ...]) -> Ramp | None:
+        """What an `Affine` adds to the coordinates, for points that are broadcast to `shape`."""
+        return None
+
     def factor(
         self, grid: Operand, basis: Basis, extents: tuple[Extent, ...], shape: tuple[int, ...]
     ) -> Factor:
@@ -80,14 +86,19 @@ class Points:
         _check_extents(extents, shape)
         axes, stencil = point_axes(shape), Stencil.plain(basis, extents)
         ready = all(dtype.kind == "f" or dtype == np.int32 for dtype in self.dtypes)
-        if not isinstance(self.coordinates, tuple) and ready and self.shape == shape:
-            return Factor(grid, (Operand((STACK, *axes), self.coordinates),), None, stencil)
-        components = [
-            x if ready or x.dtype.kind == "f" else _narrow(x, extent)
-            for x, extent in zip(self.components, extents, strict=True)
-        ]
-        coords = tuple(label_broadcast(x, axes, shape) for x in components)
-        return Factor(grid, coords, None, stencil)
+        if (
+            not isinstance(self.coordinates, tuple)
+            and ready
+            and self.coordinates.shape[1:] == shape
+        ):
+            coords: tuple[Operand, ...] = (Operand((STACK, *axes), self.coordinates),)
+        else:
+            components = [
+                x if ready or x.dtype.kind == "f" else _narrow(x, extent)
+                for x, extent in zip(self.coordinates, extents, strict=False)
+            ]
+            coords = tuple(label_broadcast(x, axes, shape) for x in components)
+        return Factor(grid, coords, None, stencil, ramp=self.ramp(shape))
 
 
 def is_beyond(x: Array, size: int) -> Array:

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxinterp._api.affine_points import parse_points
 from jaxinterp._api.arguments import Settings, ShapeError
 from jaxinterp._api.axes import ChannelAxis
 from jaxinterp._api.coordinates import Points, is_beyond
@@ -52,6 +53,11 @@ class Interpolator:
     def padding(self) -> tuple[int, ...]:
         return tuple(mode.padding if self.filtered else 0 for mode in self.modes)
 
+    @property
+    def cuts(self) -> bool:
+        """Whether `cut` changes anything."""
+        return any(mode.cuts for mode in self.modes)
+
     def shape_of(self, grid: Array) -> tuple[int, ...]:
         """The `shape` that belongs to the grid that is sampled."""
         sizes = self.channels.drop(grid.shape)
@@ -67,7 +73,7 @@ class Interpolator:
         else:
             cures = {rank - 1: f"If {input} has channels, set channel_axis to 0 or -1."}
         shape = channels.join(self.shape_of(grid), channels.pick(grid.shape))
-        return Points.parse(coordinates, name, rank, f"{input} of shape {shape}", cures)
+        return parse_points(coordinates, name, rank, f"{input} of shape {shape}", cures)
 
     def factor(
         self, grid: Array | None, shape: Sequence[int], points: Points, common: tuple[int, ...]
@@ -77,7 +83,7 @@ class Interpolator:
             Extent(size + 2 * pad, mode.boundary, pad, wraps=mode.wraps)
             for size, mode, pad in zip(shape, self.modes, self.padding, strict=True)
         )
-        if any(mode.cuts for mode in self.modes):
+        if self.cuts:
             # Points that `cut` discards move to a fixed place, so that they have no slope either.
             axes = zip(points.components, self.modes, shape, strict=True)
             points = Points(
@@ -90,9 +96,9 @@ class Interpolator:
         self, values: Array, shape: Sequence[int], points: Points, cval: ArrayLike = 0
     ) -> Array:
         """The values, with `cval` at each point that lies outside on a `scipy-constant` axis."""
-        axes = [mode.cuts for mode in self.modes]
-        if not any(axes):
+        if not self.cuts:
             return values
+        axes = [mode.cuts for mode in self.modes]
         outside = self.channels.per_point(points.beyond(axes, shape), values.ndim)
         outside, values = placement.broadcastable(outside, values)
         return jnp.where(outside, cval, values)

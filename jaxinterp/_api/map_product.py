@@ -13,18 +13,24 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxinterp._api.arguments import Settings, broadcast_shapes, check_flag, parse_settings
+from jaxinterp._api.arguments import (
+    Settings,
+    broadcast_shapes,
+    check_axes,
+    check_flag,
+    parse_settings,
+)
 from jaxinterp._api.axes import ChannelAxis
 from jaxinterp._api.coordinates import Coordinates
 from jaxinterp._api.interpolator import Interpolator
 from jaxinterp._api.modes import ModeNames
 from jaxinterp._api.restack import restacked
 from jaxinterp._api.sampling import coefficients
+from jaxinterp._api.sums import Sum
 from jaxinterp._core import dtypes
 from jaxinterp._core.form import Form
 from jaxinterp._core.labels import Operand
 from jaxinterp._core.options import BackendName
-from jaxinterp._primitives.lookup import evaluate
 
 MAX_FACTORS = 6
 
@@ -37,14 +43,16 @@ def map_product(
     *,
     channel_axis: int | None = None,
     sum_channels: bool = False,
+    weights: ArrayLike | None = None,
+    sum_axes: int | Sequence[int] = (),
     prefilter: bool = True,
     backend: BackendName | None = None,
     deterministic: bool = True,
 ) -> Array:
     """The product over i of `map_coordinates(inputs[i], coordinates[i], ...)`, with `cval=0`.
 
-    It is differentiable, to any order, in `inputs` and `coordinates`, and keeps no factor's values
-    from the forward pass for the backward pass. The other arguments are static.
+    It is differentiable, to any order, in `inputs`, `coordinates` and `weights`, and keeps no
+    factor's values from the forward pass for the backward pass. The other arguments are static.
 
     The kernels multiply as they go where they can. Each factor's values are a temporary array
     instead under a `vmap` over only some of the grids, and on a CPU where that is faster: with no
@@ -55,13 +63,15 @@ def map_product(
       inputs: one to six real floating-point grids. Their ranks may differ, but not their number
         of channels.
       coordinates: for each grid, one array of indices for each interpolated axis: stacked along
-        axis 0, or in a list or tuple. All of them broadcast together.
+        axis 0, or in a list or tuple. Or an `Affine`. All of them broadcast together.
       order: 0 for the nearest node, 1 for linear, and 2 to 5 for SciPy's B-splines.
       mode: what lies beyond the edge: `constant`, `nearest`, `wrap`, `mirror`, `reflect`, or any
         other that `map_coordinates` takes. Grids of one rank may have a name for each axis.
       channel_axis: the first or the last axis of every grid, if that axis is not to be
         interpolated.
       sum_channels: whether to sum the product over the channel axis.
+      weights: a real factor for each point's value. They broadcast against the points.
+      sum_axes: axes of the points to sum over, after `weights`. The channel axis does not count.
       prefilter: from order 2, False takes the grids as spline coefficients.
       backend: `native`, `triton` or `reference`. None takes `JAXINTERP_BACKEND`, or else the
         fastest that can serve the call.
@@ -69,13 +79,13 @@ def map_product(
 
     Returns:
       An array with the shape of the points, plus the channel axis unless it is summed, in the
-      inputs' promoted dtype.
+      inputs' promoted dtype. `weights` and `sum_axes` change both as they do in `map_coordinates`.
 
     Raises:
-      ValueError: the inputs, their coordinates, `channel_axis` and the number of modes do not fit
-        together, or `backend` is unknown.
-      TypeError: an input is not real floating-point, coordinates are complex or boolean, or a
-        static argument is traced.
+      ValueError: the inputs, their coordinates, `channel_axis`, `weights`, `sum_axes` and the
+        number of modes do not fit together, or `backend` is unknown.
+      TypeError: an input is not real floating-point, coordinates are complex or boolean, the
+        weights are complex, or a static argument is traced.
       NotImplementedError: `order` or `mode` is unknown, or the named backend does not serve the
         call.
       RuntimeError: the named backend cannot run here.
@@ -91,14 +101,21 @@ def map_product(
     return _map_product(
         tuple(inputs),
         tuple(map(restacked, coordinates)),
+        weights,
+        check_axes(sum_axes, "sum_axes"),
         check_flag(sum_channels, "sum_channels"),
         parse_settings(order, mode, channel_axis, prefilter, backend, deterministic),
     )
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3))
+@functools.partial(jax.jit, static_argnums=(3, 4, 5))
 def _map_product(
-    inputs: Sequence[Any], coordinates: Sequence[Any], sum_channels: bool, settings: Settings
+    inputs: Sequence[Any],
+    coordinates: Sequence[Any],
+    weights: Any,
+    sum_axes: tuple[int, ...],
+    sum_channels: bool,
+    settings: Settings,
 ) -> Array:
     inputs = [jnp.asarray(x) for x in inputs]
     hows = [Interpolator.for_input(settings, x, f"inputs[{i}]") for i, x in enumerate(inputs)]
@@ -109,16 +126,21 @@ def _map_product(
         points = how.points(coordinates[i], grid, f"inputs[{i}]", f"coordinates[{i}]")
         lookups.append((how, grid, points))
     common = broadcast_shapes((x.shape for *_, x in lookups), "the factors' coordinates")
-    factors = tuple(how.factor(grid, how.shape_of(grid), x, common) for how, grid, x in lookups)
+    total = Sum.parse(common, weights, sum_axes)
+    # Values that are cut must be stored, and are summed afterwards.
+    fused, after = (Sum(common), total) if hows[0].cuts else (total, Sum(common))
+    factors = tuple(how.factor(x, how.shape_of(x), own, fused.shape) for how, x, own in lookups)
 
     with jax.numpy_dtype_promotion("standard"):
-        dtype = np.dtype(jnp.result_type(*(x.dtype for x in inputs)))
+        dtype = total.dtype(np.dtype(jnp.result_type(*(x.dtype for x in inputs))), ())
     channels = ChannelAxis(None) if sum_channels else hows[0].channels
-    form = Form(Operand(channels.value_axes(common)), factors, dtypes.working(dtype))
-    result = evaluate(form, settings.options)
+    axes = channels.value_axes(common)
+    narrow = dtype if dtypes.is_narrow(dtype) and not after.present else None
+    form = Form(Operand(axes), factors, dtypes.working(dtype), narrow_dtype=narrow)
+    result = fused.gather(form, dtype, settings.options)
     for how, grid, points in lookups:
         result = dataclasses.replace(how, channels=channels).cut(result, how.shape_of(grid), points)
-    return dtypes.restore(result, dtype)
+    return dtypes.restore(after.of(Operand(axes, result)), dtype)
 
 
 def _check(

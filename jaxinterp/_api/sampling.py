@@ -13,12 +13,12 @@ from jaxinterp._api.coefficients import to_coefficients
 from jaxinterp._api.coordinates import Points
 from jaxinterp._api.interpolator import Interpolator
 from jaxinterp._api.modes import MODES
+from jaxinterp._api.sums import Sum
 from jaxinterp._core import dtypes
 from jaxinterp._core.form import Form
 from jaxinterp._core.labels import Operand
 from jaxinterp._core.options import Options
 from jaxinterp._core.weights import bspline
-from jaxinterp._primitives.lookup import evaluate
 from jaxinterp._sharding import placement
 
 # A `cval` of these types is static, so that a zero can be left out of the program.
@@ -71,8 +71,18 @@ def sample(
     how: Interpolator,
     dtype: np.dtype,
     options: Options,
+    total: Sum | None = None,
 ) -> Array:
-    """The values at `points` of a grid from `coefficients`, in the input's `dtype`."""
+    """The values at `points` of a grid from `coefficients`, or their `total`.
+
+    `dtype` is the input's.
+    """
+    total = total or Sum(points.shape)
+    dtype, axes = total.dtype(dtype, points.dtypes), how.channels.value_axes(total.shape)
+    if total.present and how.cuts:  # the values are cut before they are summed
+        values = sample(grid, cval, points, how, dtypes.working(dtype), options)
+        return total.of(Operand(axes, values)).astype(dtype)
+
     exact = dtypes.is_exact(dtype)
     on_nodes = all(map(dtypes.is_exact, points.dtypes)) and MODES["extrapolate"] not in how.modes
     if how.basis.taps == 2 and exact and on_nodes:
@@ -81,14 +91,19 @@ def sample(
 
     # A single tap copies integers in their own dtype. Anything else is summed in floating point.
     copies = exact and how.basis.taps == 1
-    working = grid.dtype if copies else dtypes.working(grid.dtype, points.dtypes)
-    shape, axes = how.shape_of(grid), how.channels.value_axes(points.shape)
-    form = Form(Operand(axes), (how.factor(grid, shape, points, points.shape),), working)
+    working = np.promote_types(dtypes.working(grid.dtype, points.dtypes), dtypes.working(dtype))
+    working = grid.dtype if copies else working
+    shape = how.shape_of(grid)
+    grid = grid.astype(working) if working.kind == "c" else grid
+    form = Form(Operand(axes), (how.factor(grid, shape, points, total.shape),), working)
 
-    # The lookup needs cval for taps outside a constant boundary. One that copies integers also
+    # The lookup needs cval for taps outside a constant boundary. One that gives integers also
     # needs it for undefined points, because its result cannot be NaN.
-    constant = [mode.boundary == "constant" for mode in how.modes]
-    reads_cval = cval is not None and (any(constant) or copies)
+    constant = any(mode.boundary == "constant" for mode in how.modes)
+    spline_reads_cval = cval is not None and constant and how.basis.taps > 2
+    if dtypes.is_narrow(dtype) and not (copies or spline_reads_cval):
+        form = dataclasses.replace(form, narrow_dtype=dtype)
+    reads_cval = cval is not None and (constant or dtypes.is_exact(form.signature.dtype))
     cval = jnp.asarray(0 if cval is None else cval, working)
     if cval.ndim:
         cval = placement.beside(cval, how.channels.labels, form)
@@ -96,25 +111,27 @@ def sample(
 
     def gather(outside: Array) -> Array:
         operand = Operand(how.channels.labels if outside.ndim else (), outside)
-        return evaluate(dataclasses.replace(form, cval=operand), options)
+        return total.gather(dataclasses.replace(form, cval=operand), dtype, options)
 
-    if not reads_cval:
-        result = evaluate(form, options)
-    elif how.basis.taps <= 2:
-        result = gather(cval)
-    else:
+    if spline_reads_cval:
         # The taps of a spline reach outside from points well inside the grid, which a NaN or an
         # infinite cval would spoil. So taps read such a cval as zero, and it then replaces the
         # points that lie outside themselves.
-        beyond = how.channels.per_point(points.beyond(constant, shape), len(axes))
-        result = dtypes.by_parts(
-            lambda x, cval: jnp.where(beyond & ~jnp.isfinite(cval), cval, x),
-            gather(dtypes.by_parts(_finite, cval)),
-            broadcast_cval,
-        )
-    result = how.cut(result, shape, points, broadcast_cval)
+        beyond = points.beyond([mode.boundary == "constant" for mode in how.modes], shape)
 
-    if exact and not copies:
+        def with_cval(x: Array, cval: Array) -> Array:
+            replaced = how.channels.per_point(beyond, len(axes)) & ~jnp.isfinite(cval)
+            if total.present:
+                return x + total.of(Operand(axes, jnp.where(replaced, cval, 0)))
+            return jnp.where(replaced, cval, x)
+
+        result = dtypes.by_parts(with_cval, gather(dtypes.by_parts(_finite, cval)), broadcast_cval)
+    else:
+        result = gather(cval) if reads_cval else total.gather(form, dtype, options)
+    if how.cuts:
+        result = how.cut(result, shape, points, dtypes.restore(broadcast_cval, result.dtype))
+
+    if exact and not dtypes.is_exact(result.dtype):
         # An undefined point has given NaN, which an integer cannot hold.
         result = jnp.where(jnp.isnan(result), broadcast_cval, result)
         if dtype == np.bool_ and how.basis.taps > 2:

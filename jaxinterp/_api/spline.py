@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -10,13 +11,14 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxinterp._api.arguments import Settings, parse_options, parse_settings
+from jaxinterp._api.arguments import Settings, check_axes, parse_options, parse_settings
 from jaxinterp._api.axes import ChannelAxis
 from jaxinterp._api.coordinates import Coordinates
 from jaxinterp._api.interpolator import Interpolator
 from jaxinterp._api.modes import ModeNames
 from jaxinterp._api.restack import restacked
 from jaxinterp._api.sampling import coefficients, parse_cval, sample
+from jaxinterp._api.sums import Sum
 from jaxinterp._core.options import BackendName, Options
 
 
@@ -75,6 +77,8 @@ class Spline:
         self,
         coordinates: Coordinates,
         *,
+        weights: ArrayLike | None = None,
+        sum_axes: int | Sequence[int] = (),
         backend: BackendName | None = None,
         deterministic: bool = True,
     ) -> Array:
@@ -82,21 +86,27 @@ class Spline:
 
         Args:
           coordinates: indices into the grid, one array for each interpolated axis: stacked along
-            axis 0, or in a list or tuple. They broadcast together.
+            axis 0, or in a list or tuple. They broadcast together. Or an `Affine`.
+          weights: a real factor for each point's value. They broadcast against the points.
+          sum_axes: axes of the points to sum over, after `weights`. The channel axis does not
+            count.
           backend: `native`, `triton` or `reference`. None takes `JAXINTERP_BACKEND`, or else the
             fastest that can serve the call.
           deterministic: False lets a GPU sum the grid gradient with atomics.
 
         Returns:
           An array with the shape of the points, plus any channel axis, in the input's dtype.
+          `weights` and `sum_axes` change both as they do in `map_coordinates`.
 
         Raises:
-          ValueError: the coordinates do not fit the grid, or `backend` is unknown.
-          TypeError: the coordinates are complex or boolean.
+          ValueError: the coordinates do not fit the grid, `weights` or `sum_axes` do not fit the
+            points, or `backend` is unknown.
+          TypeError: the coordinates are complex or boolean, or the weights are complex.
           NotImplementedError, RuntimeError: the named backend does not serve the call, or cannot
             run here.
         """
-        return _spline(self, restacked(coordinates), parse_options(backend, deterministic))
+        sum_axes, options = check_axes(sum_axes, "sum_axes"), parse_options(backend, deterministic)
+        return _spline(self, restacked(coordinates), weights, sum_axes, options)
 
     @property
     def coefficients(self) -> Array:
@@ -134,9 +144,13 @@ class Spline:
         return spline
 
 
-@functools.partial(jax.jit, static_argnums=2)
-def _spline(spline: Spline, coordinates: Any, options: Options) -> Array:
+@functools.partial(jax.jit, static_argnums=(3, 4))
+def _spline(
+    spline: Spline, coordinates: Any, weights: Any, sum_axes: tuple[int, ...], options: Options
+) -> Array:
     (grid, cval), (order, modes, channel_axis, dtype) = spline.tree_flatten()
     how = Interpolator.for_input(Settings(order, modes, channel_axis, True, options), grid)
     points = how.points(coordinates, grid, "the Spline's input")
-    return sample(grid, cval, points, how, dtype, options)
+    return sample(
+        grid, cval, points, how, dtype, options, Sum.parse(points.shape, weights, sum_axes)
+    )

@@ -94,7 +94,9 @@ def _bind(primitive: Primitive, forms: Sequence[Form], **params: Any) -> Any:
     parts = []
     for form in forms:
         form.check()
-        parts.append(_Part(tuple(places[id(x)] for x in form.arrays), form.signature, form.skeleton))
+        parts.append(
+            _Part(tuple(places[id(x)] for x in form.arrays), form.signature, form.skeleton)
+        )
     operands = placement.vary_together(list(arrays.values()))
     return primitive.bind(*operands, parts=tuple(parts), **params)
 

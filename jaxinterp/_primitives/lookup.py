@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 from jax import Array
 from jax.interpreters import ad
 
@@ -53,7 +52,9 @@ def _jvp(
     if not parts:
         return result, ad.Zero(aval)
     tangent = functools.reduce(operator.add, parts)
-    return result, placement.as_cotangent(tangent, aval) if form.cval else tangent.astype(aval.dtype)
+    return result, placement.as_cotangent(tangent, aval) if form.cval else tangent.astype(
+        aval.dtype
+    )
 
 
 def _tangent_parts(form: Form, moved: Moved, options: Options) -> list[Array]:
@@ -79,7 +80,9 @@ def _rewrite_for(form: Form, moved: Moved) -> Callable[[Form, rewrites.Evaluate]
 
 def _parts_with_cval(form: Form, moved: Moved, options: Options) -> list[Array]:
     shares = {x: dx for x, dx in moved.items() if x is not form.primary.grid}
-    inside = dataclasses.replace(form, cval=None, narrow_dtype=None if shares else form.narrow_dtype)
+    inside = dataclasses.replace(
+        form, cval=None, narrow_dtype=None if shares else form.narrow_dtype
+    )
     present = loops(*(x.axes for x in inside.operands if x is not form.values))
     axes = tuple(label for label in form.values.axes if label in present)
     parts = _tangent_parts(inside.replace(form.values, Operand(axes)), moved, options)

@@ -26,10 +26,10 @@ class Transposed(NamedTuple):
 
 def linear_operand(form: Form) -> Operand | None:
     """The operand whose cotangent is wanted."""
-    linear, *others = [x for x in form.operands if ad.is_undefined_primal(x.known)] or [None]
-    if others:
+    linear = [x for x in form.operands if ad.is_undefined_primal(x.known)]
+    if len(linear) > 1:
         raise NotImplementedError("a lookup is linear in only one of its operands at a time")
-    return linear
+    return linear[0] if linear else None
 
 
 def transposed(form: Form, linear: Operand, cotangent: Array) -> Transposed:
@@ -75,5 +75,7 @@ def weights_cotangent(form: Form, cotangent: Array, evaluate: Evaluate) -> Array
     assert form.weights is not None
     axes, aval = form.weights.axes, cast(Any, form.weights.known).aval
     zeros = placement.as_cotangent(jnp.zeros_like(cotangent, aval.dtype, shape=()), aval)
-    _, pullback = jax.vjp(lambda x: evaluate(dataclasses.replace(form, weights=Operand(axes, x))), zeros)
+    _, pullback = jax.vjp(
+        lambda x: evaluate(dataclasses.replace(form, weights=Operand(axes, x))), zeros
+    )
     return pullback(cotangent)[0]

@@ -1,0 +1,116 @@
+"""Points whose components each have axes of their own, sampled one spatial axis at a time.
+
+A pass interpolates along one axis and takes all others as channels. A point then costs about
+`taps` terms in place of `taps ** ndim`.
+"""
+
+import dataclasses
+import functools
+import math
+import operator
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxinterp._backends import rewrites
+from jaxinterp._core.form import Factor, Form
+from jaxinterp._core.labels import Axes, Operand, core, loops
+from jaxinterp._core.options import Options
+from jaxinterp._core.stencil import Stencil, locate
+from jaxinterp._primitives.cval import cval_share
+from jaxinterp._primitives.lookup import evaluate
+
+# Locating a point costs about as much as this many terms, which the entries of a row share.
+_TERMS_PER_POINT = 8
+# Starting one more kernel costs about as much as this many terms.
+_TERMS_PER_PASS = 2**14
+
+
+def gather(form: Form, options: Options) -> Array:
+    """A plain gather, in passes if its points are separable and that costs less."""
+    order = _order(form)
+    if order is None:
+        return evaluate(form, options)
+    in_passes = functools.partial(_in_passes, order=order, options=options)
+    if form.cval is None:
+        return in_passes(form)
+    return rewrites.widened(form, lambda x: rewrites.cval_apart(x, in_passes, cval_share))
+
+
+def _order(form: Form) -> list[int] | None:
+    """The spatial axes in their cheapest order, or None if one lookup is better."""
+    factor, sizes = form.primary, form.sizes
+    taps, nodes = factor.stencil.basis.taps, factor.stencil.shape
+    if form.cofactors or form.signature.summed or factor.ramp or len(factor.coords) < 2:
+        return None
+    if taps == 1 or not all(isinstance(n, int) and n for n in (*nodes, *sizes.values())):
+        return None
+    labels = [label for x in factor.coords for label in x.axes if sizes[label] > 1]
+    if len(set(labels)) < len(labels):
+        return None
+
+    points = [math.prod(sizes[label] for label in x.axes) for x in factor.coords]
+    shape, grid_axes = factor.grid.array.shape, factor.grid.axes
+    rows = [math.prod(shape[grid_axes.index(core(d)) + 1 :]) for d in range(len(nodes))]
+    costs = [taps + _TERMS_PER_POINT / row for row in rows]  # of an entry of a pass's result
+    # Swapping two neighbouring passes saves work exactly when this key is out of order. So axes
+    # that shrink come first, and the largest passes have the longest rows.
+    order = sorted(range(len(nodes)), key=lambda d: (1 - nodes[d] / points[d]) / costs[d])
+    size, cost = float(math.prod(shape)), 0.0
+    for d in order:
+        size *= points[d] / nodes[d]
+        cost += size * costs[d] + _TERMS_PER_PASS
+    at_once = size * taps ** len(nodes) + math.prod(points) * _TERMS_PER_POINT
+    return order if cost < at_once else None
+
+
+def _in_passes(form: Form, order: list[int], options: Options) -> Array:
+    factor, stencil = form.primary, form.primary.stencil
+    # Until its pass, a spatial axis has a loop label. Then it has those of its component.
+    first = max(form.labels) + 1
+    waiting = {core(d): first + d for d in order}
+    done = Operand(
+        _replaced(factor.grid.axes, {k: (v,) for k, v in waiting.items()}), factor.grid.array
+    )
+    coords = [_without_single_steps(x) for x in factor.coords]
+    constant = [d for d in order[1:] if stencil.extents[d].boundary == "constant"]
+    for place, d in enumerate(order):
+        grid = Operand(_replaced(done.axes, {first + d: (core(0),)}), done.array)
+        axes = _replaced(done.axes, {first + d: coords[d].axes})
+        along = Factor(
+            grid, (coords[d],), None, Stencil.plain(stencil.basis, (stencil.extents[d],))
+        )
+        step = Form(Operand(axes), (along,), form.dtype)
+        if d in constant[-1:]:
+            # Taps outside would hide the NaN that an earlier pass gave an undefined point.
+            earlier = {e: coords[e] for e in order[:place]}
+            step = dataclasses.replace(
+                step, cval=_nan_where_undefined(earlier, stencil, form.dtype)
+            )
+        if d == order[-1]:
+            axes = tuple(label for label in form.values.axes if label in axes)
+            step = dataclasses.replace(step, values=Operand(axes), narrow_dtype=form.narrow_dtype)
+        done = Operand(axes, evaluate(step, options))
+    return done.aligned(form.values.axes)
+
+
+def _replaced(axes: Axes, new: dict[int, Axes]) -> Axes:
+    return tuple(label for old in axes for label in new.get(old, (old,)))
+
+
+def _without_single_steps(x: Operand) -> Operand:
+    """The operand without its axes of size 1, which several components may have."""
+    single = [i for i, size in enumerate(x.array.shape) if size == 1]
+    axes = tuple(label for i, label in enumerate(x.axes) if i not in single)
+    return Operand(axes, lax.squeeze(x.array, single))
+
+
+def _nan_where_undefined(coords: dict[int, Operand], stencil: Stencil, dtype: np.dtype) -> Operand:
+    axes = loops(*(x.axes for x in coords.values()))
+    undefined = (
+        locate(lax.stop_gradient(x.aligned(axes)), stencil.extents[d], 2, np.float32).undefined
+        for d, x in coords.items()
+    )
+    marks = jnp.where(functools.reduce(operator.or_, undefined), np.nan, 0)
+    return Operand(axes, marks.astype(dtype))
