@@ -84,6 +84,9 @@ def _rewrite(backend: Backend, form: Form) -> Rewrite | None:
 
 def _arithmetic(backend: Backend, form: Form) -> Rewrite | None:
     """A rewrite that computes with the values or the result, which must not be narrow."""
+    copies = form.kind == "contract" and form.primary.stencil.basis.taps == 1
+    if copies and not backend.contracts_single_taps(form):
+        return rewrites.contract_as_gather
     if form.cofactors and not form.adds and not backend.fuses(form):
         return rewrites.unfused
     if form.weights and not backend.weighs(form):

@@ -60,6 +60,9 @@ class Backend(Protocol):
     def follows_ramps(self, form: Form) -> bool:
         """Whether `evaluate` takes this form with its ramps, a directed one's sum included."""
 
+    def contracts_single_taps(self, form: Form) -> bool:
+        """Whether `evaluate` takes this contract of order 0, which is a gradient in weights."""
+
     def adds_lookups(self, form: Form) -> bool:
         """Whether `evaluate` should get this gather, which `adds` its factors, as one call."""
 
@@ -75,7 +78,7 @@ class Backend(Protocol):
     def evaluate(self, form: Form, options: Options) -> Array:
         """The form's unknown, in `form.signature.dtype`.
 
-        A factor with a single tap never has a known direction, but may have an unknown one.
+        A factor with a single tap never has a known direction.
         """
 
     def evaluate_pair(self, scatter: Form, contract: Form, options: Options) -> tuple[Array, Array]:
@@ -99,6 +102,9 @@ class Basic:
         return False
 
     def follows_ramps(self, form: Form) -> bool:
+        return False
+
+    def contracts_single_taps(self, form: Form) -> bool:
         return False
 
     def adds_lookups(self, form: Form) -> bool:

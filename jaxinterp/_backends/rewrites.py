@@ -69,6 +69,14 @@ def is_scaled_copy(factor: Factor) -> bool:
     return known and factor.stencil.basis.taps == 1
 
 
+def contract_as_gather(form: Form, evaluate: Evaluate) -> Array:
+    """A contract of the zero term alone, through stored lookups."""
+    labels, plain = form.labels, dataclasses.replace(form.primary, direction=None)
+    samples = _gather(form.replace(form.primary, plain), labels, evaluate)
+    terms = jnp.real(product([form.values, samples], labels))
+    return summed_to(Operand(labels, terms), form.unknown.axes)
+
+
 def unweighted(form: Form, evaluate: Evaluate) -> Array:
     """A form with weights, or a gather that sums points, through a value for each point."""
     weights = [form.weights] if form.weights else []
