@@ -18,6 +18,7 @@ from jaxinterp._api.modes import check_modes
 from jaxinterp._core.options import Options
 
 ORDERS = (0, 1, 2, 3, 4, 5)
+Axis = int | Sequence[int]
 
 
 class ShapeError(TypeError, ValueError):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -11,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxinterp._api.arguments import Settings, check_axes, parse_settings
+from jaxinterp._api.arguments import Axis, Settings, check_axes, parse_settings
 from jaxinterp._api.coordinates import Coordinates
 from jaxinterp._api.interpolator import Interpolator
 from jaxinterp._api.modes import ModeNames
@@ -30,7 +29,7 @@ def map_coordinates(
     *,
     channel_axis: int | None = None,
     weights: ArrayLike | None = None,
-    sum_axes: int | Sequence[int] = (),
+    sum_axes: Axis = (),
     prefilter: bool = True,
     backend: BackendName | None = None,
     deterministic: bool = True,

@@ -44,7 +44,7 @@ def map_product(
     channel_axis: int | None = None,
     sum_channels: bool = False,
     weights: ArrayLike | None = None,
-    sum_axes: int | Sequence[int] = (),
+    sum_axes: Axis = (),
     prefilter: bool = True,
     backend: BackendName | None = None,
     deterministic: bool = True,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -11,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxinterp._api.arguments import Settings, check_axes, parse_options, parse_settings
+from jaxinterp._api.arguments import Axis, Settings, check_axes, parse_options, parse_settings
 from jaxinterp._api.axes import ChannelAxis
 from jaxinterp._api.coordinates import Coordinates
 from jaxinterp._api.interpolator import Interpolator
@@ -78,7 +77,7 @@ class Spline:
         coordinates: Coordinates,
         *,
         weights: ArrayLike | None = None,
-        sum_axes: int | Sequence[int] = (),
+        sum_axes: Axis = (),
         backend: BackendName | None = None,
         deterministic: bool = True,
     ) -> Array:
