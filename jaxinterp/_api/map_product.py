@@ -14,6 +14,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxinterp._api.arguments import (
+    Axis,
     Settings,
     broadcast_shapes,
     check_axes,

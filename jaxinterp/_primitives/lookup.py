@@ -24,6 +24,11 @@ from jaxinterp._sharding import placement
 
 def evaluate(form: Form, options: Options) -> Array:
     """The form's unknown."""
+    # An index is sharded like the points, for the sake of derivatives that have no other operand
+    # along its label.
+    for index in [factor.ramp.index for factor in form.factors if factor.ramp]:
+        sharded = placement.beside(index.array, index.axes, form)
+        form = form.replace(index, Operand(index.axes, sharded))
     result = bind_form(form, options)
     # checkify has no NaN check for custom primitives, so subtract zero to give it an op that has
     # one. XLA removes the subtraction.
