@@ -47,8 +47,9 @@ def install() -> Installation:
     compile again.
 
     It cannot reach programs that were compiled ahead of time or exported, nor libraries that
-    interpolate by themselves, as dm_pix does in its default modes. A module that imports a name
-    while it is installed gets this package's, and keeps that after `undo()`.
+    interpolate by themselves, as dm_pix does in its default modes and a subclass of JAX's table
+    may. A module that imports a name while it is installed gets this package's, and keeps that
+    after `undo()`.
 
     Returns:
       A handle that restores JAX's own on `undo()`, when called, or at the end of a `with`.
@@ -70,7 +71,7 @@ def install() -> Installation:
         if inspect.isfunction(stock) and stock.__module__.startswith("jax."):
             _replace(stock, "__code__", _forward.__code__)
         if (table := jax.scipy.interpolate.RegularGridInterpolator) is not RegularGridInterpolator:
-            _replace(table, "__call__", _call_table)
+            _forward_tables(table)
         _replace(jax.scipy.interpolate, "RegularGridInterpolator", RegularGridInterpolator)
         jax.clear_caches()
     installation = Installation()
@@ -84,10 +85,17 @@ def _replace(owner: Any, attribute: str, value: Any) -> None:
     _replaced.append((owner, attribute, previous))
 
 
-def _call_table(table: Any, xi: Any, method: Any = None) -> jax.Array:
-    """Samples one of JAX's tables."""
-    arguments = table.grid, table.values, table.method, table.bounds_error, table.fill_value
-    return RegularGridInterpolator(*arguments)(xi, method)
+def _forward_tables(stock: type) -> None:
+    """Reaches JAX's tables, but not those of a subclass, which may change how they interpolate."""
+    own = stock.__call__
+
+    def call(table: Any, xi: Any, method: Any = None) -> Any:
+        if type(table) is not stock:
+            return own(table, xi, method)
+        arguments = table.grid, table.values, table.method, table.bounds_error, table.fill_value
+        return RegularGridInterpolator(*arguments)(xi, method)
+
+    _replace(stock, "__call__", call)
 
 
 def _forward(input: Any, coordinates: Any, order: Any, mode: Any, cval: Any, **others: Any) -> Any:

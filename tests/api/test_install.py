@@ -65,6 +65,7 @@ def test_tables_get_ours_until_undone():
     with jaxinterp.install():
         assert jax.scipy.interpolate.RegularGridInterpolator is jaxinterp.RegularGridInterpolator
         assert all(f(xi) == 17.5 for f in users)
+        assert np.isnan(type("Subclass", (earlier,), {})(*args)(xi))
     assert jax.scipy.interpolate.RegularGridInterpolator is earlier
     assert all(np.isnan(f(xi)) for f in users)
 
