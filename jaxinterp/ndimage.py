@@ -67,7 +67,7 @@ def map_coordinates(
     Args:
       input: the array, of any rank: bool, integer, floating-point or complex.
       coordinates: indices into the input, one array for each axis: stacked along axis 0, or in a
-        list or tuple. They broadcast together.
+        list or tuple. They broadcast together. An `Affine` may stand for them.
       output, order, mode, cval, prefilter: see `help(jaxinterp.ndimage)`.
 
     Returns:

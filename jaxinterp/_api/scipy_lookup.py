@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxinterp._api.affine_points import parse_points
 from jaxinterp._api.arguments import Settings, check_choice, describe, parse_settings
-from jaxinterp._api.coordinates import Points
 from jaxinterp._api.map_coordinates import map_coordinates
 from jaxinterp._api.modes import MODES, Mode
 from jaxinterp._api.sampling import NUMBERS
@@ -123,7 +123,7 @@ class Lookup:
         # SciPy's ties go upwards. So do ours, until the repeated grid or `cval` is reached.
         if order == 0 and mode.boundary != "nearest" and not (self.mode.cuts or mode.wraps):
             sizes = tuple(grid.shape[axis] for axis in axes)
-            points = Points.parse(coordinates, "coordinates", len(axes), f"shape {sizes}", {})
+            points = parse_points(coordinates, "coordinates", len(axes), f"shape {sizes}", {})
             extents = (Extent(size, mode.boundary) for size in sizes)
             coordinates = list(map(_without_ties, points.components, extents))
 

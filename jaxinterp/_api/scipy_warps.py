@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxinterp._api.affine import Affine
 from jaxinterp._api.scipy_lookup import Lookup
 from jaxinterp._api.scipy_maps import is_traced, zoom_positions
 
@@ -40,7 +41,7 @@ def _warp(lookup: Lookup, matrix: Array, offset: Array, axes: Shape, shape: Shap
         [offset[i], *(matrix[i, j] * index for j, index in enumerate(indices))]
         for i in range(len(axes))
     ]
-    points = [_total(own) for own in terms]
+    points = Affine(jnp.column_stack([matrix, offset]), shape)
     return lookup.along(axes, points, _outside(terms, [lookup.input.shape[d] for d in axes]))
 
 
