@@ -15,6 +15,7 @@ from benchmarks import (
     cases,
     charts,
     contest,
+    fused,
     heap,
     parallelism,
     peers,
@@ -31,7 +32,17 @@ from benchmarks.lookup import PASSES
 from jaxinterp._diagnostics.timing import take_turns
 
 Job = Callable[[], Iterator[Contest | parallelism.Count]]
-SUITES = ("cases", "workloads", "shapes", "steps", "tables", "grid_sample", "sweep", "parallelism")
+SUITES = (
+    "cases",
+    "workloads",
+    "shapes",
+    "steps",
+    "fused",
+    "tables",
+    "grid_sample",
+    "sweep",
+    "parallelism",
+)
 
 
 def _jobs(suite: str, options: argparse.Namespace) -> dict[str, Job]:
@@ -57,6 +68,8 @@ def _jobs(suite: str, options: argparse.Namespace) -> dict[str, Job]:
             return each(parallelism.counts, cases.CASES)
         case "workloads":
             return seeded(workloads.WORKLOADS)
+        case "fused":
+            return seeded(fused.FUSED)
         case "tables":
             return seeded(tables.TABLES)
         case "steps":

@@ -7,7 +7,7 @@ files, it recovers a known deformation of a photograph.
 import argparse
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import image_files
@@ -81,7 +81,7 @@ def synthetic_displacement(shape: Sequence[int]) -> np.ndarray:
 
 
 def warp(image: np.ndarray, displacement: np.ndarray) -> np.ndarray:
-    coordinates = np.indices(image.shape[:-1], np.float32) + displacement
+    coordinates = jaxinterp.Affine(None, image.shape[:-1], displacement)
     return np.asarray(jaxinterp.map_coordinates(image, coordinates, 3, "mirror", channel_axis=-1))
 
 
@@ -99,10 +99,11 @@ def register(
     shape = pair[0].shape
     optimiser = optax.adam(optax.exponential_decay(FIRST_RATE, steps, LAST_RATE / FIRST_RATE))
 
-    def displacement(control: Array, points: Array | np.ndarray) -> Array:
+    def displacement(control: Array, points: Iterable[Array | np.ndarray]) -> Array:
         # The control points are the spline's coefficients, so there is nothing to filter.
+        coordinates = [x / spacing + 1 for x in points]
         return spacing * jaxinterp.map_coordinates(
-            control, points / spacing + 1, 3, "nearest", channel_axis=0, prefilter=False
+            control, coordinates, 3, "nearest", channel_axis=0, prefilter=False
         )
 
     def loss(control: Array, splines: list[jaxinterp.Spline], points: Array) -> Array:
@@ -133,7 +134,8 @@ def register(
                 control, state, value = step(control, state, splines, points)
                 bar.set_postfix_str(f"loss {value:.4f}", refresh=False)
                 bar.update()
-    return np.asarray(displacement(control, np.indices(shape, np.float32)))
+    # Sparse indices are separable, so the dense field is interpolated one axis at a time.
+    return np.asarray(displacement(control, np.indices(shape, np.float32, sparse=True)))
 
 
 def draw(

@@ -106,7 +106,7 @@ def resample(field: Field, box: np.ndarray, new_box: np.ndarray, shape: Shape) -
         return jnp.linspace(corners[0], corners[1], shape[i])
 
     def grid(old: Array, axes: Sequence[int]) -> Array:
-        coordinates = jnp.meshgrid(*map(nodes, axes), indexing="ij")
+        coordinates = jnp.ix_(*map(nodes, axes))
         return jaxinterp.map_coordinates(old, coordinates, 1, "nearest", channel_axis=-1)
 
     def grids(old: Grids) -> Grids:
