@@ -7,7 +7,7 @@ as inside while its own rounding error could bring it there.
 
 import functools
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -24,33 +24,27 @@ Shape = tuple[int, ...]
 
 def warp(lookup: Lookup, axes: Sequence[int], matrix: Any, offset: Any, shape: Shape) -> Array:
     """Samples `axes` at `matrix @ index + offset`, for each index into `shape`."""
-    if matrix.ndim == 2:
-        return _warp(lookup, matrix, offset, tuple(axes), shape)
     # A 1-D matrix is a diagonal. Axes that it is known to leave alone need no interpolation.
-    moved = tuple(axes)
-    if lookup.interpolates and not is_traced(matrix, offset):
+    if matrix.ndim == 1 and lookup.interpolates and not is_traced(matrix, offset):
         sizes = lookup.input.shape
-        moved = tuple(d for d in axes if (matrix[d], offset[d], shape[d]) != (1, 0, sizes[d]))
-    return _scale(lookup, matrix, offset, moved, tuple(shape[d] for d in moved))
+        axes = [d for d in axes if (matrix[d], offset[d], shape[d]) != (1, 0, sizes[d])]
+        matrix, offset, shape = matrix[axes], offset[axes], tuple(shape[d] for d in axes)
+    return _warp(lookup, matrix, offset, tuple(axes), shape)
 
 
 @functools.partial(jax.jit, static_argnums=(3, 4))
 def _warp(lookup: Lookup, matrix: Array, offset: Array, axes: Shape, shape: Shape) -> Array:
-    indices = _indices(shape, matrix.dtype)
-    terms = [
-        [offset[i], *(matrix[i, j] * index for j, index in enumerate(indices))]
-        for i in range(len(axes))
-    ]
-    points = Affine(jnp.column_stack([matrix, offset]), shape)
-    return lookup.along(axes, points, _outside(terms, [lookup.input.shape[d] for d in axes]))
-
-
-@functools.partial(jax.jit, static_argnums=(3, 4))
-def _scale(lookup: Lookup, scale: Array, offset: Array, axes: Shape, shape: Shape) -> Array:
-    indices = _indices(shape, scale.dtype)
-    terms = [[offset[d], scale[d] * index] for d, index in zip(axes, indices, strict=True)]
-    points = [_total(own) for own in terms]
-    return lookup.along(axes, points, _outside(terms, [lookup.input.shape[d] for d in axes]))
+    points: Any
+    if matrix.ndim == 1:
+        pairs = zip(matrix, offset, _indices(shape, matrix.dtype), strict=True)
+        points = [scale * index + start for scale, start, index in pairs]
+        matrix = jnp.column_stack([jnp.diag(matrix), offset])
+    else:
+        matrix = jnp.column_stack([matrix, offset])
+        points = Affine(matrix, shape)
+    sizes = [lookup.input.shape[d] for d in axes]
+    cuts = lookup.mode.cuts and axes
+    return lookup.along(axes, points, _outside(matrix, shape, sizes) if cuts else None)
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2))
@@ -66,7 +60,7 @@ def resize(lookup: Lookup, shape: Shape, grid_mode: bool) -> Array:
             x = np.where(outside, x, np.floor(x + 0.5))
         points.append(jnp.asarray(x))
         flags += [jnp.asarray(outside)] if outside.any() else []
-    return lookup.along(axes, points, _any(flags))
+    return lookup.along(axes, points, functools.reduce(operator.or_, flags) if flags else None)
 
 
 def _indices(shape: Shape, dtype: np.dtype) -> list[Array]:
@@ -77,23 +71,21 @@ def _indices(shape: Shape, dtype: np.dtype) -> list[Array]:
     ]
 
 
-def _outside(terms: list[list[Array]], sizes: Sequence[int]) -> Array | None:
-    """Where some coordinate, given as the terms of its sum, is surely outside `[0, size - 1]`."""
-    flags = []
-    for own, size in zip(lax.stop_gradient(terms), sizes, strict=True):
-        # Each rounding costs up to eps / 2 of a term: the matrix, the product, and each addition.
-        slack = (len(own) + 1) * float(jnp.finfo(own[0].dtype).eps) / 2
-        *highest, last_high = (x * jnp.where(x < 0, 1 - slack, 1 + slack) for x in own)
-        *lowest, last_low = (x * jnp.where(x < 0, 1 + slack, 1 - slack) for x in own)
-        # With the last axis on one side and the rest on the other, a point costs only comparisons.
-        end = jnp.asarray(size - 1, own[0].dtype)
-        flags += [last_high < -_total(highest), last_low > end - _total(lowest)]
-    return _any(flags)
+def _outside(matrix: Array, shape: Shape, sizes: Sequence[int]) -> Array:
+    """Where a point of `Affine(matrix, shape)` is surely outside `[0, size - 1]` on some axis.
 
-
-def _total(terms: Iterable[Array]) -> Array:
-    return functools.reduce(operator.add, terms)
-
-
-def _any(flags: list[Array]) -> Array | None:
-    return functools.reduce(operator.or_, flags) if flags else None
+    The inside of each line along the last axis is one interval, so a point costs two comparisons.
+    """
+    matrix = lax.stop_gradient(matrix)
+    # Each rounding costs up to eps / 2 of a term: the matrix, the product, and each addition.
+    slack = jnp.abs(matrix) * ((len(shape) + 2) * float(jnp.finfo(matrix.dtype).eps) / 2)
+    # A point is inside if each of these rows, times `(*index, 1)`, plus its end, is at least zero.
+    rows, ends = [*(slack + matrix), *(slack - matrix)], [0] * len(sizes) + [n - 1 for n in sizes]
+    *leading, last = _indices(shape, matrix.dtype)
+    first, final = jnp.zeros((), matrix.dtype), jnp.full((), np.inf, matrix.dtype)
+    for (*columns, step, offset), end in zip(rows, ends, strict=True):
+        start = sum(map(operator.mul, columns, leading), offset) + jnp.asarray(end, matrix.dtype)
+        never = jnp.where((step == 0) & (start < 0), np.inf, first)
+        first = jnp.where(step > 0, jnp.maximum(first, -start / step), never)
+        final = jnp.where(step < 0, jnp.minimum(final, -start / step), final)
+    return (last < first) | (last > final)
