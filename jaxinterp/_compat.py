@@ -33,7 +33,8 @@ def register_pruning(
     operands that are still needed, and the parameter's new value.
     """
 
-    def rule(read: Sequence[bool], equation: Any) -> tuple[list[bool], Any]:
+    def rule(read: Sequence[bool], *others: Any) -> tuple[list[bool], Any]:
+        equation = others[-1]  # jax 0.12 passes which operands are live before it
         used, value = prune(read, equation.params[name])
         pruned = equation.replace(
             invars=[equation.invars[i] for i in used],
