@@ -85,7 +85,7 @@ def _replace(owner: Any, attribute: str, value: Any) -> None:
     _replaced.append((owner, attribute, previous))
 
 
-def _forward_tables(stock: type) -> None:
+def _forward_tables(stock: Any) -> None:
     """Reaches JAX's tables, but not those of a subclass, which may change how they interpolate."""
     own = stock.__call__
 

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.export import is_symbolic_dim
 
 from jaxinterp._api.arguments import check_shape
 
@@ -70,7 +71,10 @@ def zoomed_shape(shape: tuple[int, ...], zoom: Any) -> tuple[int, ...]:
     factors = per_axis(zoom, len(shape), "zoom")
     if not (np.isfinite(factors) & (factors >= 0)).all():
         raise ValueError(f"zoom must be finite and not negative, but is {factors.tolist()}")
-    return tuple(round(size * factor) for size, factor in zip(shape, factors, strict=True))
+    pairs = list(zip(shape, factors.tolist(), strict=True))
+    if any(is_symbolic_dim(size) and factor != 1 for size, factor in pairs):
+        raise TypeError(f"zoom must be 1 along the symbolic axes of the input, of shape {shape}")
+    return tuple(size if factor == 1 else round(size * factor) for size, factor in pairs)
 
 
 def zoom_positions(size: int, count: int, grid_mode: bool) -> np.ndarray:

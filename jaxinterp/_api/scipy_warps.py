@@ -85,7 +85,8 @@ def _outside(matrix: Array, shape: Shape, sizes: Sequence[int]) -> Array:
     first, final = jnp.zeros((), matrix.dtype), jnp.full((), np.inf, matrix.dtype)
     for (*columns, step, offset), end in zip(rows, ends, strict=True):
         start = sum(map(operator.mul, columns, leading), offset) + jnp.asarray(end, matrix.dtype)
+        crossing = -start / jnp.where(step == 0, 1, step)
         never = jnp.where((step == 0) & (start < 0), np.inf, first)
-        first = jnp.where(step > 0, jnp.maximum(first, -start / step), never)
-        final = jnp.where(step < 0, jnp.minimum(final, -start / step), final)
+        first = jnp.where(step > 0, jnp.maximum(first, crossing), never)
+        final = jnp.where(step < 0, jnp.minimum(final, crossing), final)
     return (last < first) | (last > final)

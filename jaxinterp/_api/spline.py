@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxinterp._api.arguments import Axis, Settings, check_axes, parse_options, parse_settings
@@ -19,6 +19,7 @@ from jaxinterp._api.restack import restacked
 from jaxinterp._api.sampling import coefficients, parse_cval, sample
 from jaxinterp._api.sums import Sum
 from jaxinterp._core.options import BackendName, Options
+from jaxinterp._sharding import placement
 
 
 @jax.tree_util.register_pytree_node_class
@@ -114,9 +115,12 @@ class Spline:
         From order 2 the `constant` and `nearest` modes have more beyond the edges, which this
         leaves out.
         """
-        how = self._interpolator()
-        nodes = [slice(pad, -pad or None) for pad in how.padding]
-        return self._grid[..., *how.channels.join(nodes, how.channels.pick([slice(None)]))]
+        how, grid = self._interpolator(), self._grid
+        mapped = grid.ndim - len(how.modes) - how.channels.present  # leading axes, from vmap
+        for axis, pad in enumerate(how.padding, mapped + (how.channels.position == 0)):
+            if pad:
+                grid = lax.slice_in_dim(placement.whole_along(grid, axis), pad, -pad, axis=axis)
+        return grid
 
     def _interpolator(self) -> Interpolator:
         order, modes, channel_axis, _ = self.tree_flatten()[1]

@@ -217,6 +217,17 @@ def test_a_mapped_gradient_is_scipys_adjoint(name, argument):
     assert_close(quick_jit(jax.vmap(jax.grad(loss)))(images), expected, 32)
 
 
+def test_a_batch_axis_may_be_symbolic():
+    def transform(x, factor=1):
+        return ndimage.zoom(ndimage.rotate(x, 90, (1, 2), order=1), (factor, 2, 1), order=0)
+
+    batch = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 13, 16"), np.float32)
+    result = jax.export.export(jax.jit(transform))(batch).call(IMAGE[None])
+    np.testing.assert_array_equal(result[0], np.rot90(IMAGE).repeat(2, 0))
+    with pytest.raises(TypeError, match="must be 1 along the symbolic axes"):
+        jax.eval_shape(lambda x: transform(x, 2), batch)
+
+
 def test_strict_promotion():
     with jax.numpy_dtype_promotion("strict"):
         compare("rotate", IMAGE, 20, order=0, mode="mirror", cval=1)
