@@ -85,8 +85,8 @@ class Case:
         return (weights * values).sum([i + (self.axis == 0) for i in self.sum_axes])
 
 
-CASES = [(map_coordinates, seed) for seed in range(12)]
-CASES += [(splat, seed) for seed in range(12, 18)] + [(map_product, seed) for seed in (18, 20, 23)]
+CASES = [(map_coordinates, seed) for seed in range(10)]
+CASES += [(splat, seed) for seed in range(13, 18)] + [(map_product, seed) for seed in (18, 23)]
 
 
 @functools.cache

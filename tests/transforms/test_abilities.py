@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.experimental.jet import jet
 from support import assert_close, draw, draw_matrix, draw_points, equations, quick_jit, stock_lookup
 
 from jaxinterp import Affine, map_coordinates, splat
@@ -121,3 +122,30 @@ def test_rays_hold_no_array_of_samples(calls, f, data, weights):
     sizes = [x.aval.size for each in equations(traced.jaxpr.jaxpr) for x in each.outvars]
     sizes += [np.prod(shape) for x in forms for shape in (x.result_shape, *map(np.shape, x.arrays))]
     assert forms and max(sizes) < 50 * 64
+
+
+def test_a_tangent_and_a_pullback_take_other_transformations():
+    def derivatives(f):
+        def both(grid, points):
+            g = functools.partial(f, weights=WEIGHTS)
+            value, pullback = jax.vjp(g, grid, points)
+            return jax.jvp(g, (grid, points), (grid, points))[1], *pullback(value)
+
+        def transformed(grid, points):
+            g = functools.partial(f, weights=WEIGHTS)
+            value, pullback = jax.vjp(jax.checkpoint(g), grid, points)
+            one_mapped = jax.vmap(lambda x: jax.jvp(g, (grid, points), (x, points))[1])
+            return (
+                jax.linear_transpose(pullback, value)((grid, points)),
+                one_mapped(jnp.stack([grid, -grid])),
+                taylor(lambda x: jnp.concatenate([y.ravel() for y in both(grid, x)]), points),
+            )
+
+        def taylor(h, x):
+            if f is attention:
+                return jet(h, (x,), ([x],))[1][0]
+            return jax.jvp(h, (x,), (x,))[1]
+
+        return quick_jit(transformed)(GRID, POINTS)
+
+    assert_close(derivatives(attention), derivatives(stock_attention), 64)
