@@ -22,6 +22,11 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 # Vectors wider than a register never cross a file's edge, so their ABI is of no concern.
 add_compile_options(-Wall -Wextra -Wno-psabi -ffp-contract=fast)
+# The loops are vectorised by hand. All that they need of GCC's -O3 is the unrolling of short ones,
+# and the rest of it more than doubles the build.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  string(REPLACE -O3 "-O2 -fpeel-loops" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+endif()
 if(JAXINTERP_WERROR)
   add_compile_options(-Werror)
 endif()
@@ -36,10 +41,14 @@ find_package(Threads REQUIRED)
 target_link_libraries(drivers PUBLIC Threads::Threads)
 
 function(add_instruction_set name)
-  add_library(leaves_${name} OBJECT kernels/cpu/simd/microkernels.cc)
-  target_compile_definitions(leaves_${name} PRIVATE JAXINTERP_ISA=${name})
-  target_compile_options(leaves_${name} PRIVATE ${ARGN})
-  target_sources(drivers PRIVATE $<TARGET_OBJECTS:leaves_${name}>)
+  foreach(real float double)
+    set(target microkernels_${name}_${real})
+    add_library(${target} OBJECT kernels/cpu/simd/microkernels.cc)
+    target_compile_definitions(
+      ${target} PRIVATE JAXINTERP_ISA=${name} JAXINTERP_REAL=${real} JAXINTERP_TABLE=k_${real})
+    target_compile_options(${target} PRIVATE ${ARGN})
+    target_sources(drivers PRIVATE $<TARGET_OBJECTS:${target}>)
+  endforeach()
 endfunction()
 
 add_instruction_set(baseline)
@@ -47,8 +56,9 @@ include(CheckCXXSymbolExists)
 check_cxx_symbol_exists(__x86_64__ "" JAXINTERP_X86)
 if(JAXINTERP_X86)
   target_compile_definitions(drivers PRIVATE JAXINTERP_X86)
-  add_instruction_set(avx2 -mavx2 -mfma)
-  add_instruction_set(avx512 -mavx2 -mfma -mavx512f -mavx512dq -mavx512vl -mavx512bw)
+  set(avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2)
+  add_instruction_set(avx2 ${avx2})
+  add_instruction_set(avx512 ${avx2} -mavx512f -mavx512dq -mavx512vl -mavx512bw)
 endif()
 
 if(JAXINTERP_FUZZER)
@@ -62,9 +72,33 @@ execute_process(
   COMMAND "${Python_EXECUTABLE}" -c "import jaxlib; print(jaxlib.__path__[0])"
   OUTPUT_VARIABLE jaxlib OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 
+# The library lists the files that it was built from, so that Python can refuse a stale one, and
+# each call names their digest, so that the library can refuse a program that another one saved.
+file(GLOB_RECURSE sources RELATIVE "${PROJECT_SOURCE_DIR}" CONFIGURE_DEPENDS
+     kernels/cpu/*.cc kernels/cpu/*.h)
+list(APPEND sources jaxinterp/_backends/native/plan.py)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sources})
+foreach(source ${sources})
+  file(SHA256 "${PROJECT_SOURCE_DIR}/${source}" digest)
+  string(APPEND listing "${source}=${digest} ")
+endforeach()
+string(SHA256 digest "${listing}")
+file(CONFIGURE OUTPUT generated/sources.h CONTENT
+     "constexpr char kSources[] = \"${listing}\", kSourcesDigest[] = \"${digest}\";\n")
+
 # Loaded with ctypes, so one build serves every Python.
 add_library(jaxinterp_cpu MODULE kernels/cpu/ffi.cc)
 set_target_properties(jaxinterp_cpu PROPERTIES SUFFIX ".so")
 target_include_directories(jaxinterp_cpu SYSTEM PRIVATE "${jaxlib}/include")
+target_include_directories(jaxinterp_cpu PRIVATE "${PROJECT_BINARY_DIR}/generated")
 target_link_libraries(jaxinterp_cpu PRIVATE drivers)
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  # The process may already hold an older libstdc++ than the compiler's, as conda's Python does.
+  # So the library carries a private copy, where the compiler has one.
+  include(CheckLinkerFlag)
+  check_linker_flag(CXX -static-libstdc++ JAXINTERP_STATIC_RUNTIME)
+  if(JAXINTERP_STATIC_RUNTIME)
+    target_link_options(jaxinterp_cpu PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL)
+  endif()
+endif()
 install(TARGETS jaxinterp_cpu LIBRARY DESTINATION jaxinterp)

@@ -1,6 +1,8 @@
 // The library's exports, and the only file that sees XLA.
 #include <atomic>
+#include <chrono>
 #include <exception>
+#include <mutex>
 #include <new>
 #include <stdexcept>
 #include <string>
@@ -8,7 +10,9 @@
 #include "plan.h"
 #include "problem.h"
 #include "runtime/instruction_sets.h"
+#include "runtime/routes.h"
 #include "runtime/scratch.h"
+#include "sources.h"  // written by CMakeLists.txt
 #include "xla/ffi/api/ffi.h"
 
 #define JAXINTERP_EXPORT extern "C" __attribute__((visibility("default")))
@@ -37,36 +41,63 @@ Buffer describe(const ffi::AnyBuffer& buffer) {
   throw std::invalid_argument("an operand's dtype is not supported");
 }
 
-// A single tap copies wide integers exactly, as if they were floats.
-void copy_as_floats(std::vector<Buffer>& buffers, size_t grid) {
-  const Dtype dtype = buffers.back().dtype;
-  if (grid >= buffers.size() || buffers[grid].dtype != dtype) return;
-  if (dtype == Dtype::kI32 || dtype == Dtype::kU32) {
-    buffers[grid].dtype = buffers.back().dtype = Dtype::kF32;
-  } else if (dtype == Dtype::kI64 || dtype == Dtype::kU64) {
-    buffers[grid].dtype = buffers.back().dtype = Dtype::kF64;
+// Set while a benchmark counts how far the work could spread over a pool of this many threads.
+std::atomic<int> metered_threads{0};
+std::mutex meter_mutex;
+double metered_work = 0, metered_span = 0;
+
+void read_plan(const ffi::Dictionary& plan, Call& call) {
+  const auto sources = plan.get<std::string_view>("sources");
+  if (sources.has_error() || *sources != kSourcesDigest) {
+    throw std::invalid_argument(
+        "this program was saved with the kernels of another version of jaxinterp. Compile or "
+        "export "
+        "it again, or install the version that saved it");
+  }
+  call.fields.reserve(plan.size());
+  for (const std::string_view name : plan) {
+    if (name == "coefficients") {
+      const auto numbers = plan.get<ffi::Span<const double>>(name);
+      if (numbers.has_error()) throw std::invalid_argument("the coefficients must be float64");
+      call.coefficients = numbers->begin(), call.coefficient_count = numbers->size();
+    } else if (name != "sources") {
+      const auto numbers = plan.get<ffi::Span<const int64_t>>(name);
+      if (numbers.has_error()) throw std::invalid_argument("the plan's fields must be int64");
+      call.fields.push_back({name, numbers->begin(), numbers->size()});
+    }
   }
 }
 
-template <void (*kSolve)(const Call&)>
-ffi::Error handle(ffi::ThreadPool threads, ffi::RemainingArgs inputs,
-                  ffi::Result<ffi::AnyBuffer> result, ffi::Span<const int64_t> plan,
-                  ffi::Span<const double> constants) {
+template <void (*kEvaluate)(Call)>
+ffi::Error handle(ffi::ThreadPool threads, ffi::RemainingArgs inputs, ffi::RemainingRets results,
+                  ffi::Dictionary plan) {
   try {
     ++calls;
     Pool pool;
     pool.threads = threads.num_threads();
     pool.schedule = [&](std::function<void()> task) { threads.Schedule(std::move(task)); };
-    Call call = {{},       plan.begin(), plan.size(), constants.begin(), constants.size(),
-                 selected, &pool};
+    Call call = {{}, results.size(), {}, nullptr, 0, selected, &pool};
+    read_plan(plan, call);
+    call.buffers.reserve(inputs.size() + results.size());
     for (size_t i = 0; i < inputs.size(); ++i) {
       const auto input = inputs.get<ffi::AnyBuffer>(i);
       if (input.has_error()) return input.error();
       call.buffers.push_back(describe(*input));
     }
-    call.buffers.push_back(describe(*result));
-    copy_as_floats(call.buffers, 0);
-    kSolve(call);
+    for (size_t i = 0; i < results.size(); ++i) {
+      auto result = results.get<ffi::AnyBuffer>(i);
+      if (result.has_error()) return result.error();
+      call.buffers.push_back(describe(**result));
+    }
+    if (!metered_threads) return kEvaluate(std::move(call)), ffi::Error::Success();
+
+    const std::lock_guard lock(meter_mutex);
+    Meter meter;
+    pool.threads = metered_threads, pool.meter = &meter;
+    const auto start = std::chrono::steady_clock::now();
+    kEvaluate(std::move(call));
+    const std::chrono::duration<double> all = std::chrono::steady_clock::now() - start;
+    metered_work += all.count(), metered_span += all.count() - meter.tasks + meter.longest;
     return ffi::Error::Success();
   } catch (const std::bad_alloc&) {
     return {ffi::ErrorCode::kResourceExhausted, "jaxinterp: out of memory for scratch"};
@@ -78,16 +109,11 @@ ffi::Error handle(ffi::ThreadPool threads, ffi::RemainingArgs inputs,
 }
 
 auto binding() {
-  return ffi::Ffi::Bind()
-      .Ctx<ffi::ThreadPool>()
-      .RemainingArgs()
-      .Ret<ffi::AnyBuffer>()
-      .Attr<ffi::Span<const int64_t>>("plan")
-      .Attr<ffi::Span<const double>>("constants");
+  return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().RemainingArgs().RemainingRets().Attrs();
 }
 
-XLA_FFI_DEFINE_HANDLER(kForm, handle<solve_form>, binding());
-XLA_FFI_DEFINE_HANDLER(kFilter, handle<solve_filter>, binding());
+XLA_FFI_DEFINE_HANDLER(kForm, handle<evaluate_form>, binding());
+XLA_FFI_DEFINE_HANDLER(kFilter, handle<evaluate_filter>, binding());
 
 }  // namespace
 
@@ -113,5 +139,16 @@ JAXINTERP_EXPORT void jaxinterp_select(size_t index) {
 JAXINTERP_EXPORT const char* jaxinterp_selected() { return selected.load()->name; }
 JAXINTERP_EXPORT int64_t jaxinterp_calls() { return calls; }
 JAXINTERP_EXPORT int64_t jaxinterp_take_peak_scratch() { return take_peak_scratch(); }
+JAXINTERP_EXPORT const char* jaxinterp_route_names() { return kRouteNames; }
+JAXINTERP_EXPORT int jaxinterp_take_routes() { return routes_taken.exchange(0); }
+JAXINTERP_EXPORT const char* jaxinterp_sources() { return kSources; }
+
+// Gives the seconds of work, and on its longest chain, since the last call. Then meters calls as if
+// the pool had `threads`, or stops at 0.
+JAXINTERP_EXPORT void jaxinterp_meter(int threads, double* work, double* span) {
+  const std::lock_guard lock(meter_mutex);
+  *work = std::exchange(metered_work, 0), *span = std::exchange(metered_span, 0);
+  metered_threads = threads;
+}
 
 }  // namespace jaxinterp

@@ -1,45 +1,47 @@
-// The boundary between the drivers and the vector code.
+// The boundary between the drivers and the vector code. docs/architecture.md has the design.
 //
-// Drivers (sample.cc, scatter.cc, filter.cc) plan, sort and thread, and are compiled once. They
-// hand blocks of points to leaves (simd/), which are compiled once per instruction set. Leaves use
-// only the plain structs below and nothing inline from std::, because the linker is free to keep
-// an AVX copy of a shared inline function and give it to baseline code.
+// Drivers (drivers/) plan, sort and thread, and are compiled once. They hand blocks of points to
+// microkernels (simd/), which are compiled once per instruction set. Microkernels use only the
+// plain structs below and nothing inline from std::, because the linker is free to keep an AVX copy
+// of a shared inline function and give it to baseline code.
 //
-// A leaf works in one of two ways:
+// A block passes through short loops that leave their results in the L1 cache: locate, then address
+// and weigh, then gather, dot or scatter. The last three come in two kinds:
 //   across points    one vector holds a channel of several points. For few channels.
-//   across channels  one vector holds several channels of a point: a "row". For many.
+//   across channels  one vector holds part of a row: the channels of one point or node. For many.
+// Both kinds add the same terms in the same order, so a value does not depend on which one ran.
 #pragma once
 
 #include <cstdint>
 
+#include "drivers/tuning.h"
+
 namespace jaxinterp {
 
-constexpr int kMaxDims = 3;
-constexpr int kMaxTaps = 6;    // along one axis: a quintic spline
-constexpr int kMaxTerms = 32;  // a 3-D quintic has at most 27 derivatives of one total order
+constexpr int kMaxDims = 6;
+constexpr int kMaxTaps = 6;         // along one axis: a quintic spline
+constexpr int kMaxFootprint = 256;  // taps over all axes
+constexpr int kMaxTerms = 32;       // a 3-D quintic has at most 27 derivatives of one total order
 constexpr int kMaxLanes = 16;
-constexpr int kMaxWidth = 64;  // channels in a row
+constexpr int kMaxWidth = 256;  // channels in a row
+constexpr int kMaxNarrow = 4;   // adjacent channels that one access takes across points
 
-// A block's arrays should stay in the L1 cache between one leaf and the next.
-constexpr int kBlock = 256;
-constexpr int kPitch = kBlock + kMaxLanes;  // leaves read and write whole vectors
-constexpr int kTableEntries = 4096;         // 6 × 6 × 6 taps of kMaxLanes points fit
+// Points that share a 64-bit mask. A slab's task looks at all of them or none.
+constexpr int kGroup = 64;
+// The most points in a block. Its arrays are read and written up to a multiple of kMaxLanes.
+constexpr int kBlock = 4 * kGroup;
 
 // Coordinates are clamped to ±kFar, and twice an axis fits below it, so int32 holds any index.
 constexpr int32_t kFar = 1 << 30;
-// The first tap of a point that has no position: NaN, or infinite on a periodic axis.
-constexpr int32_t kLost = INT32_MIN;
+// The first tap of an undefined point: one that is NaN, or infinite on a periodic axis.
+constexpr int32_t kUndefined = INT32_MIN;
 
-// A scatter adds taps that fall outside into this many spare cells in front of its tile. With a
-// single one, each addition would wait for the last.
-constexpr int kSpareCells = 64;
-
-// The sort and a table's edges treat this many consecutive points as one.
-constexpr int kGroup = 16;
-
-enum class Boundary { kConstant, kNearest, kWrap, kMirror, kReflect };
+enum class Boundary { kConstant, kNearest, kWrap, kMirror, kReflect, kExtrapolate };
 
 enum class Dtype { kF32, kF64, kF16, kBF16, kI8, kI16, kI32, kI64, kU8, kU16, kU32, kU64 };
+constexpr int kDtypeBytes[] = {4, 8, 2, 2, 1, 2, 4, 8, 1, 2, 4, 8};
+template <typename T>
+constexpr Dtype kDtypeOf = sizeof(T) == 4 ? Dtype::kF32 : Dtype::kF64;
 
 // One spatial axis. Coordinate 0 lies at index `origin`.
 struct Extent {
@@ -47,138 +49,201 @@ struct Extent {
   int32_t origin;
   int32_t period;  // 0 if the boundary is not periodic
   Boundary boundary;
+  bool wraps = false;  // whether a coordinate is first wrapped into [0, size - 1], as SciPy does
 };
 
 template <typename T>
 struct Stencil {
   int dims;
-  int taps;  // along one axis
+  int taps;       // along one axis
+  int footprint;  // taps over all axes, numbered with the last axis running fastest
   int terms;
+  bool linear;    // the weights are 1 - t and t
   bool directed;  // whether the terms are weighted by a direction
-  T lost;         // what a single tap gathers at a lost point
+  bool weighted;  // whether each point has a weight
+  bool exact;     // the result is an integer, so an undefined point gives `cval` and not NaN
   Extent extents[kMaxDims];
   int8_t derivatives[kMaxTerms][kMaxDims];
   T weights[kMaxTaps][kMaxTaps][kMaxTaps];  // [derivative][tap][power of the fraction]
 };
 
-// A block of located points. Lanes from `count` to the end of the last vector are lost.
+// A block of located points. The lanes past `count` repeat one of them.
 template <typename T>
-struct alignas(64) Spots {
-  int32_t start[kMaxDims][kPitch];  // the first tap; in [0, period) on a periodic axis
-  T fraction[kMaxDims][kPitch];
-  int32_t base[kPitch];  // each point's own grid, if `based`
-  T direction[kMaxTerms][kPitch];
+struct alignas(64) Locations {
+  int32_t start[kMaxDims][kBlock];  // the first tap; in [0, period) on a periodic axis
+  T fraction[kMaxDims][kBlock];
+  const T* direction[kMaxTerms];
+  const T* weight;
+  const int32_t* base;  // bytes to each point's own grid, or null if they share one
   int count;
-  bool based;
+  int pitch;  // between the planes of the block's tables, each of which has an entry per point
 };
 
-// The part of a grid that is in memory. Taps beyond it count as outside.
-struct Window {
+// The part of a grid that a task reads or writes. Taps beyond it count as outside.
+struct Region {
+  char* data;       // at index `low`
+  const char* end;  // of the buffer
+  Dtype dtype;
   int32_t low[kMaxDims];
   int32_t size[kMaxDims];
-  int64_t stride[kMaxDims];
+  int64_t stride[kMaxDims];  // in bytes
 };
 
-// Every tap of a block: entry `tap * pitch + point`. The offset of a tap outside is negative.
-template <typename T>
-struct alignas(64) Table {
-  int32_t offset[2 * kTableEntries];  // with room for the padding in `pitch`
-  T weight[2 * kTableEntries];
-  int taps;
-  int pitch;
-  int count;
-  uint32_t edges;  // a bit for each kGroup points with a tap outside, or past the limit
+// One strip of a grid, as a block reads it or adds to it.
+struct Grid {
+  Region region;
+  bool cold;  // too large for the cache
+  // Across points: how many adjacent channels make a plane, and the bytes to each plane.
+  int together;
+  int64_t shifts[kPlanesAtOnce];
 };
 
-constexpr int32_t kNoLimit = INT32_MAX - 1;
+// Where a block's taps lie. A *run* is the taps of a point that one access takes: all of those
+// along the last axis if they are neighbours in memory, or else a single one.
+struct alignas(64) Footprints {
+  // For broken points: how many nodes each tap of a run lies from its address, or kUndefined.
+  int32_t along[kMaxTaps][kBlock];
+  uint64_t reached[kBlock / kGroup];  // a bit for each point with a tap inside
+  uint64_t broken[kBlock / kGroup];   // and for each whose runs must be taken tap by tap
+  uintptr_t* addresses;               // a plane for each run
+  char* spare;                        // kSpareBytes that runs outside point to. Zeros, if read
+  int span;                           // taps in a run
+  int runs;
+  bool edges;  // whether any run is outside or broken
+};
+constexpr int kSpareBytes = kMaxWidth * sizeof(double);
 
-// Several channels of an array: element (c, i) is at `offsets[c] + i * step`.
-struct Channels {
-  const int64_t* offsets;
-  int count;
-  bool adjacent;  // offsets[c] == c
-  int64_t step;
+// The same for linear interpolation, by one offset for each point: see simd/windows.h.
+struct alignas(64) Windows {
+  int32_t offset[kBlock];  // in bytes
+  // Along an axis with an edge: which node of the window each tap is, or negative for neither.
+  int32_t side[3][2][kBlock];
+  uint8_t edge_axes[kBlock / 2];  // a bit for each such axis, for each vector of points
+  uint64_t reached[kBlock / kGroup];
+  bool edges;
 };
 
-// A grid, read in place across points.
-struct Source {
-  const void* data;
+// Channel c of point i is element `i * step + c * channel_step`.
+struct View {
+  void* data;
   Dtype dtype;
-  bool plain;  // has the working dtype, and 32 bits hold its offsets
-  Window window;
-  Channels channels;
+  int64_t step;
+  int64_t channel_step;
+  bool padded = false;  // a whole `step` of each row may be read and written
 };
 
-enum class Store { kSet, kAdd, kStream };
+// Adjacent channels that are read across points, and how far they lie from the addresses.
+struct Plane {
+  int channels;
+  int64_t shift;  // in bytes
+};
 
-// Which tiles the points of a block touch: rows >> shift along one axis, the last taking the rest.
-struct Tiling {
-  int axis;
-  int shift;
-  int count;
+// Component d of a point is `origin + step * index`, with d as the channel of the first two. If
+// `divisor` is not negative, it is divided by the same of that channel.
+struct Ramp {
+  View origin, step, index;
+  int divisor;
+};
+// Following a ramp fills a plane for each component, and then these two.
+constexpr int kIndexPlane = kMaxDims, kDivisorPlane = kMaxDims + 1;
+constexpr int kRampPitch = kBlock + 2 * kMaxLanes;
+
+// What to do with a result and what is already in its place.
+enum class Combine { kSet, kStream, kMultiply, kAdd };
+
+// The lowest and highest of some indices. With none, low > high.
+struct Range {
+  int32_t low, high;
 };
 
 template <typename T>
-struct Leaves {
+struct Microkernels {
   int lanes;
 
-  // Coordinates (kF32, kF64 or kI32) to first taps and fractions.
-  void (*locate)(const void* coordinates, Dtype dtype, int count, const Extent& extent, int taps,
-                 int32_t* start, T* fraction);
-
+  // Coordinates (kF32, kF64 or kI32) to first taps and fractions. If `nodes` are given, they are
+  // the first taps, and the coordinates the fractions.
+  void (*locate)(const void* coordinates, Dtype dtype, const int32_t* nodes, int count,
+                 const Extent& extent, int taps, int32_t* start, T* fraction);
   // The nodes that `count` indices from `first` on stand for, on a periodic axis.
   void (*fold)(const Extent& extent, int32_t first, int count, int32_t* nodes);
+  // The lowest and highest node that each point touches along one axis, and each group of points.
+  void (*find_ranges)(const Extent& extent, int taps, const int32_t* start, int count, int32_t* low,
+                      int32_t* high, Range* groups);
 
-  // Asks the cache for a block's taps. Each tap is `bytes` long, in each of these planes.
-  void (*prefetch)(const Stencil<T>&, const Spots<T>&, const Window&, const T* cells,
-                   const Channels& planes, int bytes);
+  // Fills in the footprints, for runs of `span` taps. An access that starts within `margin` bytes
+  // of the buffer's end might overrun it, so its point is broken.
+  void (*address)(const Stencil<T>&, const Locations<T>&, const Region&, int span, int64_t margin,
+                  Footprints&);
+  // Asks the cache for `bytes` from each address plus `shift`, where that helps.
+  void (*prefetch)(const Locations<T>&, const Footprints&, int64_t shift, int bytes);
+  // A plane of weights for each tap, summed along the direction if there is one.
+  void (*weigh)(const Stencil<T>&, const Locations<T>&, T* weights);
+  // Sets each term's plane of `slopes` to its weighted sum of the planes of `dots`, or adds that.
+  void (*slopes)(const Stencil<T>&, const Locations<T>&, const Footprints&, const T* dots, bool add,
+                 T* slopes);
+  // Adds `cval`, times the weight of the taps outside, to values that read those as zeros.
+  void (*add_cval)(const Stencil<T>&, const Locations<T>&, const T* cval, int channels,
+                   const View& values);
 
-  // Across points. Channel c of the values starts at `values + offsets[c]`.
-  void (*gather_points)(const Stencil<T>&, const Spots<T>&, const Source&, T* values,
-                        const int64_t* offsets, Store);
-  // Adds to `slopes[term * kPitch + point]`.
-  void (*contract_points)(const Stencil<T>&, const Spots<T>&, const Source&, const T* values,
-                          const int64_t* offsets, T* slopes);
+  // Across points. `fetch` leaves channel c of each tap in plane `tap * channels + c` of `nodes`.
+  // It reads up to three words past a run, and `nodes` has room for that too.
+  void (*fetch)(const Locations<T>&, const Footprints&, const Region&, int64_t stride, Plane,
+                void* scratch, T* nodes);
+  void (*gather_points)(const Stencil<T>&, const Locations<T>&, const T* weights, const T* nodes,
+                        int channels, const View& values, Combine);
+  void (*dot_points)(const Stencil<T>&, const Locations<T>&, const T* nodes, int channels,
+                     const View& values, bool add, T* dots);
+  // With `shuffle`, the points are added in a fixed order that keeps neighbours apart.
+  void (*scatter_points)(const Locations<T>&, const Footprints&, const T* weights, Plane,
+                         const View& values, bool shuffle, T* scratch);
 
-  // Lists and counts the points that take `cval`, and sets `weights[point]` for each.
-  int (*find_outside)(const Stencil<T>&, const Spots<T>&, int32_t* points, T* weights);
+  // Across points, in windows, if `find_windows` can place every point and overruns nothing. The
+  // weights may be null if nothing scales them. Only a gather reads any dtype but T: uint8.
+  bool (*find_windows)(const Stencil<T>&, const Locations<T>&, const Region&, int64_t margin,
+                       Windows&);
+  void (*gather_windows)(const Stencil<T>&, const Locations<T>&, const Windows&, const Grid&,
+                         const T* weights, int channels, const View& values, Combine);
+  void (*contract_windows)(const Stencil<T>&, const Locations<T>&, const Windows&, const Grid&,
+                           int channels, const View& values, bool add, T* slopes);
+  void (*scatter_windows)(const Stencil<T>&, const Locations<T>&, const Windows&, const Grid&,
+                          const T* weights, int channels, const View& values, bool shuffle,
+                          T* scratch);
 
-  // Taps outside point at a power of two of spare cells in front, each `width` wide.
-  void (*tabulate)(const Stencil<T>&, const Spots<T>&, const Window&, int width, int spares,
-                   int32_t limit, Table<T>&);
+  // Across channels, with runs of one tap.
+  void (*gather_rows)(const Stencil<T>&, const Locations<T>&, const Footprints&, const Region&,
+                      const T* weights, int channels, const View& values, Combine);
+  void (*dot_rows)(const Locations<T>&, const Footprints&, const Region&, int channels,
+                   const View& values, T* dots);
+  // Point i's row is number `rows[i]`, if that is given. `width` channels of a node may be written.
+  void (*scatter_rows)(const Locations<T>&, const Footprints&, const T* weights, int channels,
+                       int width, const View& values, const uint16_t* rows, bool shuffle);
 
-  // Across channels. Rows are `width` apart: 1, a power of two from 16 bytes to `lanes`, or a
-  // multiple of `lanes`. At the table's edges only `readable` channels of a cell are read.
-  // Elsewhere a row's further channels get whatever follows the cell.
-  void (*gather_rows)(const Table<T>&, const T* cells, int readable, T lost, bool multiply,
-                      int width, T* rows);
-  // Reads only `readable` channels. Overwrites the table's weights, and adds to `slopes` as
-  // `contract_points` does.
-  void (*contract_rows)(const Stencil<T>&, const Spots<T>&, Table<T>&, const T* cells, int readable,
-                        int width, const T* rows, T* slopes);
-  // These rows are `step` apart, and may overlap.
-  void (*scatter_rows)(const Table<T>&, const T* rows, int64_t step, int width, T* cells);
-  void (*sum_rows)(const T* rows, int count, int channels, int width, T* sums);
+  void (*sum_channels)(const View& values, int count, int channels, bool add, T* sums);
+  // Adds up each `length` points of a block's buffer.
+  void (*sum_points)(const View& values, int sums, int length, int channels, bool add,
+                     const View& to);
+  void (*accumulate)(const T* terms, int64_t count, const T* before, T* sums);
+  void (*follow_ramp)(const Ramp&, int first_axis, int end_axis, int count, T* planes);
+  // Turns a plane of slopes for each axis into planes of the gradient in origin and then in step.
+  void (*ramp_gradient)(const T* planes, int dims, bool projective, int count, const View& slopes);
+  // Between any two layouts, of which one has the working dtype. Integers round half away from zero
+  // and saturate. `stream` bypasses the cache.
+  void (*copy)(const View& from, const View& to, int64_t count, int channels, bool stream);
 
-  // Between rows and any layout. `load_rows` zeroes the channels beyond `count`.
-  void (*load_rows)(const T* array, const Channels&, int64_t count, int width, T* rows);
-  void (*store_rows)(const T* rows, int64_t count, int width, T* array, const Channels&, Store);
+  // One pole of the spline filter, forward and back along the rows, in place. Tells whether all
+  // results are finite.
+  bool (*filter_rows)(T* rows, int64_t count, int width, T pole);
+  // Row i of the result is the sum of `response[k]` times row i + k.
+  void (*convolve_rows)(T* rows, int64_t count, int width, const T* response, int length);
 
-  // The first and last tile of each point, and of each group. With no taps inside, first > last.
-  void (*find_tiles)(const Stencil<T>&, const int32_t* start, int count, const Tiling&,
-                     int32_t* first, int32_t* last, int32_t* group_first, int32_t* group_last);
-
-  // One pole of the spline filter, forward and back along the rows, in place.
-  void (*filter_rows)(T* rows, int64_t count, int width, T pole);
-
-  // Orders this thread's kStream stores before its later ones.
+  // Orders this thread's streamed stores before its later ones.
   void (*fence)();
 };
 
 struct InstructionSet {
   const char* name;
-  Leaves<float> f32;
-  Leaves<double> f64;
+  const Microkernels<float>& f32;
+  const Microkernels<double>& f64;
 };
 
 }  // namespace jaxinterp

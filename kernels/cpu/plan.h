@@ -1,7 +1,8 @@
-// A call as it arrives from Python: buffers and a list of numbers. Checks it and runs it.
+// A call as it arrives from Python: buffers, and a plan of named fields. Checks it and runs it.
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 #include <vector>
 
 #include "microkernels.h"
@@ -15,18 +16,26 @@ struct Buffer {
   int64_t elements;
 };
 
+// One number for each loop, operand, factor or axis, as its name says.
+// jaxinterp/_backends/native/plan.py writes the fields, and describes them.
+struct Field {
+  std::string_view name;
+  const int64_t* numbers;
+  size_t count;
+};
+
 struct Call {
-  std::vector<Buffer> buffers;  // the inputs, then the result
-  const int64_t* plan;          // jaxinterp/_native.py writes it, in the order call.cc reads it
-  size_t plan_size;
-  const double* constants;
-  size_t constants_size;
+  std::vector<Buffer> buffers;  // the inputs, then the results
+  size_t results;
+  std::vector<Field> fields;
+  const double* coefficients;  // of the weights' polynomials, or the filter's poles and response
+  size_t coefficient_count;
   const InstructionSet* instruction_set;
   const Pool* pool;
 };
 
 // Both throw std::invalid_argument if the plan reaches outside a buffer or makes no sense.
-void solve_form(const Call& call);
-void solve_filter(const Call& call);
+void evaluate_form(Call call);
+void evaluate_filter(Call call);
 
 }  // namespace jaxinterp

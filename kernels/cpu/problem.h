@@ -1,4 +1,5 @@
-// One call of gather, scatter or contract, over plain pointers. jaxinterp/_form.py defines them.
+// One call of gather, scatter or contract, over plain pointers. jaxinterp/_core/form.py defines
+// them.
 //
 // Every operand is walked by three nests of loops. Along `channels` the taps stay the same, along
 // `points` the grids do, and along `batch` nothing need. A stride of 0 shares an input and sums a
@@ -8,56 +9,69 @@
 #include <cstdint>
 #include <vector>
 
-#include "drivers/ranges.h"
 #include "microkernels.h"
 #include "runtime/parallel.h"
 #include "walk.h"
 
 namespace jaxinterp {
 
-inline int size_of(Dtype dtype) {
-  constexpr int kBytes[] = {4, 8, 2, 2, 1, 2, 4, 8, 1, 2, 4, 8};
-  return kBytes[int(dtype)];
-}
-
-template <typename T>
-constexpr Dtype kDtypeOf = sizeof(T) == 4 ? Dtype::kF32 : Dtype::kF64;
+inline int size_of(Dtype dtype) { return kDtypeBytes[int(dtype)]; }
 
 struct Operand {
-  void* data = nullptr;
+  char* data = nullptr;
+  const char* end = nullptr;  // of its buffer
   Dtype dtype = Dtype::kF32;
   Walk batch, points, channels;
 
-  template <typename T>
-  T* item(int64_t index) const {
-    return static_cast<T*>(data) + batch.at(index);
+  char* at(int64_t item, int64_t offset = 0) const {
+    return data + (batch.at(item) + offset) * size_of(dtype);
   }
 };
 
 template <typename T>
 struct Factor {
+  Factor() {}  // leaves the large arrays unset
+
   Stencil<T> stencil;
   Operand grid;
-  Window window;  // the whole grid
-  Operand coords[kMaxDims];
+  int64_t strides[kMaxDims];  // of the grid's spatial axes
+  std::vector<Operand>
+      coords;                  // for each axis. With a ramp they are added to it, and may be absent
+  std::vector<Operand> nodes;  // for each axis, if the points are located already
   Operand direction;
   int64_t term_stride = 0;
+  Operand weights;
+  std::vector<Operand> ramp;  // its origin, step and index, if there is one
+  int64_t entry_strides[3] = {};
+  bool projective = false;
+  bool moves_ramp = false;  // whether the unknown direction is the gradient in origin and step
 
-  int taps() const {
-    int total = 1;
-    for (int d = 0; d < stencil.dims; ++d) total *= stencil.taps;
-    return total;
+  int direction_size() const {
+    return moves_ramp ? 2 * (stencil.dims + projective) : stencil.terms;
   }
-  int64_t cells() const { return cells_in(window).count(); }
 
-  // The cells of a part of the grid, from its first.
-  Walk cells_in(const Window& part) const {
+  // One item's grid, from this channel on.
+  Region whole(int64_t item, int64_t channel) const {
+    Region region = {grid.at(item, grid.channels.at(channel)), grid.end, grid.dtype, {}, {}, {}};
+    for (int d = 0; d < stencil.dims; ++d) {
+      region.size[d] = stencil.extents[d].size;
+      region.stride[d] = strides[d] * size_of(grid.dtype);
+    }
+    return region;
+  }
+
+  // The nodes of a part of the grid, from its first.
+  Walk nodes_in(const Region& part) const {
     Walk walk;
-    for (int d = 0; d < stencil.dims; ++d) walk.append(part.size[d], window.stride[d]);
+    for (int d = 0; d < stencil.dims; ++d) walk.append(part.size[d], strides[d]);
     return walk;
   }
-  int64_t last_cell() const { return grid.points.last() + cells_in(window).last(); }
-  bool offsets_fit_int32() const { return last_cell() < INT32_MAX; }
+
+  int64_t node_count() const {
+    int64_t count = 1;
+    for (int d = 0; d < stencil.dims; ++d) count *= stencil.extents[d].size;
+    return count;
+  }
 };
 
 enum class Kind { kGather, kScatter, kContract };
@@ -68,13 +82,28 @@ struct Problem {
   Operand values;
   Operand cval;  // what a gather reads outside, along the channels alone; zero if it has no data
   std::vector<Factor<T>> factors;  // the unknown grid or direction is the first one's
-  const Leaves<T>* leaves;
+  bool adds = false;               // the factors' lookups, in place of multiplying them
+  // How many consecutive points make one result. The result's own `points` leave those loops out.
+  int64_t summed = 1;
+  const InstructionSet* instruction_set;
+  const Microkernels<T>* kernels;
   const Pool* pool;
 
-  const Factor<T>& subject() const { return factors.front(); }
+  const Factor<T>& primary() const { return factors.front(); }
   int64_t batch() const { return values.batch.count(); }
-  int64_t points() const { return values.points.count(); }
+  int64_t points() const { return primary().grid.points.count(); }
   int64_t channels() const { return values.channels.count(); }
+
+  bool sums_channels() const {
+    return kind == Kind::kContract || (channels() > 1 && values.channels.last() == 0);
+  }
+
+  // Whether a block should take the points of several grids, and 32 bits reach each of those.
+  bool has_few_points() const {
+    bool few = points() < kFewPoints && batch() > 1;
+    for (const Factor<T>& factor : factors) few &= factor.grid.end - factor.grid.data <= INT32_MAX;
+    return few;
+  }
 
   // The same problem with the batch as further points, each of which has a grid of its own.
   Problem flattened() const {
@@ -86,21 +115,19 @@ struct Problem {
     };
     flatten(flat.values);
     for (Factor<T>& factor : flat.factors) {
-      flatten(factor.grid), flatten(factor.direction);
-      for (Operand& coords : factor.coords) flatten(coords);
+      flatten(factor.grid), flatten(factor.direction), flatten(factor.weights);
+      for (auto* operands : {&factor.coords, &factor.nodes, &factor.ramp}) {
+        for (Operand& operand : *operands) flatten(operand);
+      }
     }
     return flat;
   }
 };
 
-// With fewer points than this for each grid, setting up a block costs more than running it.
-constexpr int64_t kFewPoints = 64;
-// A result this large will have left the cache before anything reads it.
-constexpr int64_t kStreamBytes = 32 << 20;
-
 template <typename T>
 void sample(const Problem<T>& problem);  // gather and contract
+// Also evaluates a contract of the same points and values, if one is given, while they are at hand.
 template <typename T>
-void scatter(const Problem<T>& problem);
+void scatter(const Problem<T>& problem, const Problem<T>* contract);
 
 }  // namespace jaxinterp

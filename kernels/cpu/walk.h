@@ -11,6 +11,8 @@ inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 class Walk {
  public:
+  Walk() { loops_[0] = {1, 1}; }
+
   // Adds a loop inside the others, merged with the last where that visits the same elements.
   void append(int64_t size, int64_t stride) {
     count_ *= size;
@@ -44,11 +46,10 @@ class Walk {
     return offset + index * loops_[0].stride;
   }
 
-  // Whether these elements lie `apart` from one to the next.
-  bool spaced(int64_t first, int64_t count, int64_t apart) const {
-    return step() == apart && (rank_ == 1 || first % run() + count <= run());
+  // Whether these elements lie `step()` from one to the next.
+  bool even(int64_t first, int64_t count) const {
+    return rank_ == 1 || first % run() + count <= run();
   }
-  bool contiguous(int64_t first, int64_t count) const { return spaced(first, count, 1); }
 
   // Calls `visit(done, offset, length)` for each stretch of elements that are `step()` apart.
   template <typename F>
@@ -80,7 +81,7 @@ class Walk {
   struct Loop {
     int64_t size, stride;
   };
-  Loop loops_[kMaxRank] = {{1, 1}};
+  Loop loops_[kMaxRank];
   int rank_ = 1;
   int64_t count_ = 1;
 };

@@ -36,7 +36,7 @@ struct Array {
   Dtype dtype = Dtype::kF32;
   std::vector<int64_t> strides;  // one for each loop, then the core axes'
   std::vector<double> values;
-  std::unique_ptr<char[]> bytes;
+  std::shared_ptr<char[]> bytes;
 
   void set(size_t i, double x) {
     auto put = [&](auto stored) {
@@ -83,17 +83,29 @@ struct Lookup {
   std::vector<std::vector<int>> terms;
   std::vector<double> weights;  // [derivative][tap][power]: any polynomials will do
   Array grid, direction;
-  std::vector<Array> coords;
-  bool has_direction;
+  std::vector<Array> coords, nodes;
+  std::vector<Array> ramp;  // origin, step and index
+  bool has_direction, projective = false, moves_ramp = false;
 };
+
+enum Nest { kBatch, kPoints, kSummed, kChannels };
 
 struct Case {
   Kind kind;
   Dtype dtype;
-  std::vector<int> nests, sizes;  // of each loop. Nest 0 is the batch, 1 the points, 2 the channels
-  Array values, cval;
-  bool has_cval = false;
+  std::vector<int> nests, sizes;  // of each loop
+  Array values, cval, weights;
+  bool has_cval = false, has_weights = false, adds = false;
   std::vector<Lookup> factors;
+
+  int channels() const {
+    int count = 1;
+    for (size_t k = 0; k < sizes.size(); ++k) count *= nests[k] == kChannels ? sizes[k] : 1;
+    return count;
+  }
+
+  // Whether the result is an integer, which takes `cval` at an undefined point.
+  bool exact() { return unknown().dtype >= Dtype::kI8; }
 
   Array& unknown() {
     if (kind == Kind::kGather) return values;
@@ -111,7 +123,9 @@ Array draw_array(Random& random, const Case& c, Dtype dtype, std::vector<int> co
   }
   const int layout = random.between(0, 4);
   auto rank = [&](size_t k) {  // planar, or channels last
-    return k >= c.sizes.size() ? 3 : c.nests[k] == 2 ? (layout < 2 ? 1 : 5) : 4 * c.nests[k];
+    return k >= c.sizes.size()       ? 3
+           : c.nests[k] == kChannels ? (layout < 2 ? 1 : 9)
+                                     : 4 * c.nests[k];
   };
   std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return rank(a) < rank(b); });
   for (size_t i = 1; layout == 4 && i < order.size(); ++i) {
@@ -153,127 +167,153 @@ inline void draw_coordinates(Random& random, int size, int pattern, int hostilit
   }
 }
 
-// One case in a few hundred is large enough to be sorted and threaded.
-inline Case draw_case(Random& random) {
+// A ramp of small whole numbers of eighths, over a power of two, so that its positions are exact.
+inline void draw_ramp(Random& random, const Case& c, Dtype dtype, Lookup& f) {
+  const int dims = f.extents.size();
+  f.projective = random.one_in(3);
+  for (int k = 0; k < 3; ++k) {
+    const std::vector<int> core(k < 2, dims + f.projective);
+    Array& x = f.ramp.emplace_back(draw_array(
+        random, c, dtype, core, [&](int nest) { return nest != kChannels && random.one_in(2); }));
+    for (size_t i = 0; i < x.values.size(); ++i) {
+      const int entry = k < 2 ? i / x.strides.back() % core[0] : -1;
+      if (entry == dims) {
+        x.set(i, k ? 0 : random.pick({0.5, 2.0, -1.0}));
+      } else if (k == 0) {
+        x.set(i, random.between(-8, 8 * std::min(f.extents[entry].size, 30000)) / 8.0);
+      }
+    }
+  }
+  for (Array& x : f.coords) {
+    x = draw_array(random, c, dtype, {}, [&](int nest) { return nest != kChannels; });
+  }
+  if (random.one_in(2)) f.coords.clear();
+}
+
+inline void draw_points(Random& random, const Case& c, bool large, Lookup& f) {
+  const int dims = random.between(1, random.one_in(5) ? kMaxDims : 3);
+  f.taps = random.pick({1, 2, 2, 2, 2, 3, 4, 4, 5, 6});
+  if (dims > 3 || ((large || dims == 3) && !random.one_in(large ? 30 : 4)))
+    f.taps = std::min(f.taps, 2);
+  const int side =
+      std::pow(large ? random.pick({150000, 150000, 3000000}) / c.channels() : 400, 1.0 / dims) + 1;
+  const int pattern = random.between(0, 2), hostility = random.pick({0, 0, 3, 50});
+  const bool located = f.taps == 2 && random.one_in(10);
+  auto along_points = [&](int nest) { return nest != kChannels && !random.one_in(8); };
+  for (int d = 0; d < dims; ++d) {
+    const int size =
+        large && !random.one_in(8) ? random.between(side / 2 + 1, side) : random.up_to(side);
+    const auto boundary =
+        located ? Boundary::kExtrapolate : Boundary(random.between(0, 4 + (f.taps <= 2)));
+    const bool extrapolates = boundary == Boundary::kExtrapolate;
+    const int origin = !extrapolates && random.one_in(4) ? random.between(0, size) : 0;
+    f.extents.push_back(
+        {size, origin, 0, boundary, boundary == Boundary::kMirror && random.one_in(2)});
+    const Dtype dtype =
+        located ? c.dtype : random.pick({Dtype::kF32, c.dtype, c.dtype, Dtype::kF64, Dtype::kI32});
+    f.coords.push_back(draw_array(random, c, dtype, {}, along_points));
+    if (located) f.nodes.push_back(draw_array(random, c, Dtype::kI32, {}, along_points));
+    Array& drawn = located ? f.nodes.back() : f.coords.back();
+    draw_coordinates(random, size, pattern, hostility, drawn);
+    // Far beyond its edge, an extrapolation overflows in float32 and not in the oracle.
+    for (size_t i = 0; extrapolates && !located && i < drawn.values.size(); ++i) {
+      if (std::isfinite(drawn.values[i]) && std::abs(drawn.values[i]) > 2 * size + 9)
+        drawn.set(i, -3);
+    }
+  }
+  if (!located && random.one_in(6))
+    draw_ramp(random, c, random.pick({Dtype::kF32, Dtype::kF64}), f);
+}
+
+inline void draw_terms(Random& random, bool directed, Lookup& f) {
+  const size_t dims = f.extents.size();
+  f.has_direction = directed;
+  f.terms.assign(f.moves_ramp ? dims : directed ? random.between(1, 3) : 1, std::vector<int>(dims));
+  int highest = 0;
+  for (auto& term : f.terms) {
+    for (int& n : term)
+      highest = std::max(highest, n = directed ? random.between(0, f.taps - 1) : 0);
+  }
+  const bool linear = f.taps == 2 && !random.one_in(4);
+  for (int i = 0; i < (highest + 1) * f.taps * f.taps; ++i) {
+    constexpr double kLinear[] = {1, -1, 0, 1, -1, 0, 1, 0};
+    f.weights.push_back(f.taps == 1 ? 1 : linear ? kLinear[i] : random.between(-8, 8) / 8.0);
+  }
+}
+
+// Any operand may be narrower than the working dtype, but a result has at most 16 bits.
+inline Dtype draw_dtype(Random& random, const Case& c, bool result) {
+  const Dtype dtype = Dtype(random.between(0, int(Dtype::kU64)));
+  const bool fits = size_of(dtype) <= (result ? 2 : size_of(c.dtype));
+  return fits && random.one_in(3) ? dtype : c.dtype;
+}
+
+// Its terms, grid and direction.
+inline void draw_rest(Random& random, const Case& c, bool first, Lookup& f) {
+  const bool contract = first && c.kind == Kind::kContract,
+             scatter = first && c.kind == Kind::kScatter;
+  f.weights.clear();
+  f.moves_ramp = contract && !f.ramp.empty() && random.one_in(2);
+  draw_terms(random, contract || random.one_in(4), f);
+  std::vector<int> shape;
+  for (const Extent& extent : f.extents) shape.push_back(extent.size);
+  f.grid = draw_array(random, c, draw_dtype(random, c, scatter), shape, [&](int nest) {
+    return (nest == kBatch || nest == kChannels) && (scatter || !random.one_in(10));
+  });
+  if (!f.has_direction) return;
+  const int entries = f.moves_ramp ? 2 * (shape.size() + f.projective) : f.terms.size();
+  f.direction = draw_array(random, c, c.dtype, {entries}, [&](int nest) {
+    return nest != kChannels && (contract ? nest != kSummed : !random.one_in(8));
+  });
+}
+
+// A large case has enough points to be surveyed, sorted and threaded.
+inline Case draw_case(Random& random, bool large) {
   Case c;
-  const bool large = random.one_in(300);
-  c.kind = Kind(random.between(0, 2));
+  c.kind = large && random.one_in(2) ? Kind::kScatter : Kind(random.between(0, 2));
   c.dtype = random.one_in(3) ? Dtype::kF64 : Dtype::kF32;
-  const int limits[] = {large ? 2 : 4, large ? 60000 : 300, large ? 24 : random.pick({4, 20, 80})};
-  for (int nest = 0; nest < 3; ++nest) {
-    int room = limits[nest];
-    for (int depth = random.between(large && nest == 1, 2); depth > 0; --depth) {
-      const int size =
-          large && nest == 1 && depth == 1 ? random.between(1, room) : random.up_to(room);
+  const int points = large ? 60000 : 300;
+  const int summed = c.kind != Kind::kScatter && random.one_in(3) ? random.up_to(points) : 1;
+  const int limits[] = {large ? 2 : 4, points / summed, summed,
+                        large ? random.pick({4, 24}) : random.pick({4, 4, 20, 80, 300})};
+  for (int nest : {kBatch, kPoints, kSummed, kChannels}) {
+    const bool most = large && (nest == kPoints || nest == kSummed);
+    for (int room = limits[nest], depth = random.between(most, 2); depth > 0; --depth) {
+      const int size = most && depth == 1 ? random.between(1, room) : random.up_to(room);
       c.nests.push_back(nest), c.sizes.push_back(size);
       room /= size;
     }
   }
-  const bool gather = c.kind == Kind::kGather, summed = random.one_in(4);
-  c.values = draw_array(random, c, c.dtype, {}, [&](int nest) {
-    return gather ? nest != 2 || !summed : !random.one_in(6);
-  });
+  const bool gather = c.kind == Kind::kGather, across = gather && random.one_in(4);
+  c.values =
+      draw_array(random, c, across ? c.dtype : draw_dtype(random, c, gather), {}, [&](int nest) {
+        return gather ? nest != kSummed && !(nest == kChannels && across) : !random.one_in(6);
+      });
   c.factors.resize(random.one_in(4) ? random.between(2, 3) : 1);
+  c.adds = gather && c.factors.size() > 1 && random.one_in(2);
   for (Lookup& f : c.factors) {
     const bool first = &f == &c.factors[0];
-    const bool contract = first && c.kind == Kind::kContract;
-    const bool scatter = first && c.kind == Kind::kScatter;
-    const int dims = random.between(1, 3);
-    f.taps = std::max(random.pick({1, 2, 2, 2, 2, 3, 4, 4, 5, 6}), 1 + contract);
-    if ((large || dims == 3) && !random.one_in(large ? 30 : 4)) f.taps = std::min(f.taps, 2);
-    f.has_direction = contract || (f.taps > 1 && random.one_in(4));
-    f.terms.assign(f.has_direction ? random.between(1, 3) : 1, std::vector<int>(dims));
-    int highest = 0;
-    for (auto& term : f.terms) {
-      for (int& n : term)
-        highest = std::max(highest, n = f.has_direction ? random.between(0, f.taps - 1) : 0);
-    }
-    for (int i = 0; i < (highest + 1) * f.taps * f.taps; ++i) {
-      f.weights.push_back(f.taps == 1 ? 1 : random.between(-8, 8) / 8.0);
-    }
-    std::vector<int> shape;
-    const int side = std::pow(large ? 150000 : 400, 1.0 / dims);
-    const int pattern = random.between(0, 2), hostility = random.pick({0, 3, 50});
-    for (int d = 0; d < dims; ++d) {
-      const int size =
-          large && !random.one_in(8) ? random.between(side / 2, side) : random.up_to(side);
-      const int origin = random.one_in(4) ? random.between(0, size) : 0;
-      f.extents.push_back({size, origin, 0, Boundary(random.between(0, 4))});
-      shape.push_back(size);
-      const Dtype dtype = random.pick({Dtype::kF32, c.dtype, c.dtype, Dtype::kF64, Dtype::kI32});
-      f.coords.push_back(draw_array(random, c, dtype, {},
-                                    [&](int nest) { return nest != 2 && !random.one_in(8); }));
-      draw_coordinates(random, size, pattern, hostility, f.coords.back());
-    }
-    const bool any_dtype = c.factors.size() == 1 && !scatter && random.one_in(4);
-    const Dtype dtype = any_dtype ? Dtype(random.between(0, int(Dtype::kU64))) : c.dtype;
-    f.grid = draw_array(random, c, dtype, shape,
-                        [&](int nest) { return nest != 1 && (scatter || !random.one_in(10)); });
-    if (f.has_direction) {
-      f.direction = draw_array(random, c, c.dtype, {int(f.terms.size())}, [&](int nest) {
-        return nest != 2 && (contract || !random.one_in(8));
-      });
-    }
+    c.adds && !first ? void(f = c.factors[0]) : draw_points(random, c, large, f);
+    draw_rest(random, c, first, f);
   }
-  if (gather && !summed && c.factors.size() == 1 && !c.factors[0].has_direction) {
-    c.has_cval = random.one_in(2);
-    c.cval =
-        draw_array(random, c, c.dtype, {}, [&](int nest) { return nest == 2 && random.one_in(2); });
-  }
+  // An integer result has no NaN, so nothing but a plain lookup says what an undefined point gives.
+  const bool plain = c.factors.size() == 1 && !c.factors[0].has_direction;
+  c.has_weights = random.one_in(4);
+  if (gather && c.exact() && (!plain || c.has_weights || summed > 1))
+    return draw_case(random, large);
+  c.weights = draw_array(random, c, c.dtype, {},
+                         [&](int nest) { return nest != kChannels && !random.one_in(4); });
+  c.has_cval = gather && plain && random.one_in(2);
+  c.cval = draw_array(random, c, c.dtype, {},
+                      [&](int nest) { return nest == kChannels && random.one_in(2); });
   return c;
 }
 
-// The call, as jaxinterp/_native.py would write it.
-struct Written {
-  std::vector<Buffer> buffers;
-  std::vector<int64_t> plan;
-  std::vector<double> constants;
-};
-
-inline Written write(Case& c) {
-  Written w;
-  const size_t loops = c.sizes.size();
-  auto buffer = [](Array& x) { return Buffer{x.bytes.get(), x.dtype, int64_t(x.values.size())}; };
-  size_t result_number = 0;
-  auto operand = [&](Array& x) {
-    w.plan.push_back(w.buffers.size());
-    if (&x == &c.unknown()) {
-      result_number = w.plan.size() - 1;
-    } else {
-      w.buffers.push_back(buffer(x));
-    }
-    w.plan.push_back(0);
-    w.plan.insert(w.plan.end(), x.strides.begin(), x.strides.begin() + loops);
-  };
-  w.plan.push_back(int(c.kind));
-  for (int nest = 0; nest < 3; ++nest) {
-    w.plan.push_back(std::count(c.nests.begin(), c.nests.end(), nest));
-    for (size_t k = 0; k < loops; ++k) {
-      if (c.nests[k] == nest) w.plan.push_back(c.sizes[k]);
-    }
-  }
-  operand(c.values);
-  w.plan.push_back(c.factors.size());
-  for (Lookup& f : c.factors) {
-    w.plan.insert(w.plan.end(),
-                  {int(f.extents.size()), f.taps, f.has_direction, int(f.terms.size())});
-    for (const auto& term : f.terms) w.plan.insert(w.plan.end(), term.begin(), term.end());
-    w.constants.insert(w.constants.end(), f.weights.begin(), f.weights.end());
-    w.constants.push_back(NAN);
-    for (size_t d = 0; d < f.extents.size(); ++d) {
-      const Extent& extent = f.extents[d];
-      w.plan.insert(w.plan.end(),
-                    {extent.size, extent.origin, int(extent.boundary), f.grid.strides[loops + d]});
-      operand(f.coords[d]);
-    }
-    operand(f.grid);
-    if (f.has_direction) w.plan.push_back(f.direction.strides[loops]), operand(f.direction);
-  }
-  w.plan.push_back(c.has_cval);
-  if (c.has_cval) operand(c.cval);
-  w.plan[result_number] = w.buffers.size();
-  w.buffers.push_back(buffer(c.unknown()));
-  return w;
+// A contract with the points and values of a scatter.
+inline Case draw_companion(Random& random, Case c) {
+  c.kind = Kind::kContract;
+  draw_rest(random, c, true, c.factors[0]);
+  return c;
 }
 
 }  // namespace jaxinterp::fuzz

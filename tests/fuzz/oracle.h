@@ -1,4 +1,4 @@
-// The form of jaxinterp/_form.py, one point and one tap at a time, in double precision.
+// The form of jaxinterp/_core/form.py, one point and one tap at a time, in double precision.
 #pragma once
 
 #include <cmath>
@@ -19,7 +19,7 @@ struct Sum {
 inline Sum exactly(double x) { return {x, std::abs(x)}; }
 
 inline int64_t period_of(const Extent& extent) {
-  const int64_t n = extent.size, periods[] = {0, 0, n, std::max<int64_t>(2 * n - 2, 1), 2 * n};
+  const int64_t n = extent.size, periods[] = {0, 0, n, std::max<int64_t>(2 * n - 2, 1), 2 * n, 0};
   return periods[int(extent.boundary)];
 }
 
@@ -27,17 +27,54 @@ inline int64_t period_of(const Extent& extent) {
 inline int64_t node_at(int64_t index, const Extent& extent) {
   const int64_t n = extent.size, period = period_of(extent);
   if (extent.boundary == Boundary::kConstant) return index >= 0 && index < n ? index : -1;
-  if (extent.boundary == Boundary::kNearest) return std::clamp<int64_t>(index, 0, n - 1);
+  if (!period) return std::clamp<int64_t>(index, 0, n - 1);
   index = (index % period + period) % period;
   return index < n ? index : period - index - (extent.boundary == Boundary::kReflect);
 }
 
 struct Taps {
-  bool lost = false;
+  bool undefined = false;
   std::vector<int64_t> offsets;  // of those inside
   std::vector<Sum> weights;      // [tap][term]
   Sum outside = {};              // the weight of the other taps
 };
+
+// Entry d of a ramp's line, before any division.
+template <typename F>
+double along_ramp(const Lookup& f, size_t d, F at) {
+  auto entry = [&](const Array& x) { return x.values[at(x) + d * x.strides.back()]; };
+  return entry(f.ramp[0]) + entry(f.ramp[1]) * f.ramp[2].values[at(f.ramp[2])];
+}
+
+// The first tap and the fraction, which is NaN at an undefined point.
+template <typename F>
+std::pair<int64_t, double> locate(const Lookup& f, size_t d, F at) {
+  const Extent& extent = f.extents[d];
+  double x = f.coords.empty() ? 0 : f.coords[d].values[at(f.coords[d])];
+  if (!f.nodes.empty()) return {f.nodes[d].values[at(f.nodes[d])], x};
+  if (!f.ramp.empty())
+    x += along_ramp(f, d, at) / (f.projective ? along_ramp(f, f.extents.size(), at) : 1);
+  if (extent.boundary == Boundary::kExtrapolate && f.taps == 2) {
+    if (!std::isfinite(x)) return {0, NAN};
+    const double node = std::clamp<double>(std::floor(x), 0, std::max(extent.size - 2, 0));
+    return {node, extent.size > 1 ? x - node : 0};
+  }
+  double shift = 0;  // kept apart, so that no bit of the fraction is lost
+  if (extent.wraps) {
+    const double cycle = std::max(extent.size - 1, 1), given = x;
+    x = std::fmod(x, cycle);
+    if (x < 0 || (x == 0 && given != 0 && given <= cycle)) shift = cycle;
+  } else if (!period_of(extent)) {
+    x = std::clamp<double>(x, -kFar, kFar);
+  } else if (!(std::abs(x) < kFar)) {
+    x = std::fmod(x, period_of(extent));
+  }
+  if (x != x) return {0, NAN};
+  const bool rounds = f.taps == 1 && !extent.wraps;
+  double node = rounds ? std::round(x) : std::floor(x);
+  if (!rounds && f.taps % 2 && x - node >= 0.5) ++node;
+  return {int64_t(node + shift) + extent.origin - (f.taps - 1) / 2, x - node};
+}
 
 template <typename F>
 Taps find_taps(const Lookup& f, size_t loops, F at) {
@@ -45,24 +82,19 @@ Taps find_taps(const Lookup& f, size_t loops, F at) {
   Taps taps = {false, {0}, std::vector<Sum>(terms, exactly(1))};
   for (size_t d = 0; d < f.extents.size(); ++d) {
     const Extent& extent = f.extents[d];
-    double x = f.coords[d].values[at(f.coords[d])];
-    if (!period_of(extent)) {
-      x = std::clamp<double>(x, -kFar, kFar);
-    } else if (!(std::abs(x) < kFar)) {
-      x = std::fmod(x, period_of(extent));
-    }
-    if (x != x) return {true, {}, {}};
-    double node = f.taps == 1 ? std::round(x) : std::floor(x);
-    if (f.taps > 1 && f.taps % 2 && x - node >= 0.5) ++node;
-    const int64_t first = int64_t(node) + extent.origin - (f.taps - 1) / 2;
-    const bool flat = extent.boundary == Boundary::kNearest &&
-                      node_at(first, extent) == node_at(first + f.taps - 1, extent);
+    const auto located = locate(f, d, at);
+    const int64_t first = located.first;
+    const double t = located.second;
+    if (t != t) return {true, {}, {}};
+    const bool clamps = extent.boundary != Boundary::kConstant && !period_of(extent);
+    const bool flat = clamps && node_at(first, extent) == node_at(first + f.taps - 1, extent);
     auto weight_of = [&](int j, size_t k) {
       const int n = f.terms[k][d];
       Sum weight;
       for (int p = f.taps - 1; p >= 0 && !(n && flat); --p) {
         const double coefficient = f.weights[(n * f.taps + j) * f.taps + p];
-        weight = {weight.value * (x - node) + coefficient, weight.size + std::abs(coefficient)};
+        weight = {weight.value * t + coefficient,
+                  weight.size * std::max(std::abs(t), 1.0) + std::abs(coefficient)};
       }
       return weight;
     };
@@ -87,7 +119,21 @@ Taps find_taps(const Lookup& f, size_t loops, F at) {
   return taps;
 }
 
-inline std::vector<Sum> solve_slowly(Case& c) {
+// Adds term k's slope to its entry of a direction, or to those of a ramp's origin and step.
+template <typename F>
+void add_slope(const Lookup& f, size_t k, Sum slope, Sum* entries, F at) {
+  const size_t dims = f.extents.size(), stride = f.direction.strides.back();
+  if (!f.moves_ramp) return entries[k * stride] += slope;
+  auto add = [&](size_t entry, Sum x) {
+    entries[entry * stride] += x;
+    entries[(entry + dims + f.projective) * stride] += x * exactly(f.ramp[2].values[at(f.ramp[2])]);
+  };
+  const double divisor = f.projective ? along_ramp(f, dims, at) : 1;
+  add(k, slope * exactly(1 / divisor));
+  if (f.projective) add(dims, slope * exactly(-along_ramp(f, k, at) / divisor / divisor));
+}
+
+inline std::vector<Sum> evaluate_slowly(Case& c) {
   const size_t loops = c.sizes.size();
   std::vector<Sum> result(c.unknown().values.size());
   std::vector<int> index(loops);
@@ -96,35 +142,39 @@ inline std::vector<Sum> solve_slowly(Case& c) {
   };
   std::vector<Taps> taps(c.factors.size());
   for (int moved = -1;;) {  // the outermost loop that has moved on
-    Sum product = c.kind == Kind::kGather ? exactly(1) : exactly(c.values.values[at(c.values)]);
+    const Sum own_weight = exactly(c.has_weights ? c.weights.values[at(c.weights)] : 1);
+    Sum product =
+        c.kind == Kind::kGather ? exactly(!c.adds) : exactly(c.values.values[at(c.values)]);
     for (size_t i = c.factors.size(); i-- > 0;) {
       const Lookup& f = c.factors[i];
-      if (moved < 0 || c.nests[moved] != 2) taps[i] = find_taps(f, loops, at);
-      const bool subject = i == 0 && c.kind != Kind::kGather;
-      const bool contract = subject && c.kind == Kind::kContract;
+      if (moved < 0 || c.nests[moved] != kChannels) taps[i] = find_taps(f, loops, at);
+      const bool primary = i == 0 && c.kind != Kind::kGather;
+      const bool contract = primary && c.kind == Kind::kContract;
       const int64_t grid = at(f.grid), direction = f.has_direction ? at(f.direction) : 0;
       const size_t terms = f.terms.size();
-      Sum lookup = {taps[i].lost ? NAN : 0};
+      Sum lookup = {taps[i].undefined ? NAN : 0};
       for (size_t k = 0; k < terms; ++k) {
         const int64_t term = f.has_direction ? direction + k * f.direction.strides[loops] : 0;
         const Sum scale = exactly(f.has_direction && !contract ? f.direction.values[term] : 1);
-        if (contract) result[term] += lookup;
+        Sum slope = lookup;
         for (size_t tap = 0; tap < taps[i].offsets.size(); ++tap) {
           const int64_t node = grid + taps[i].offsets[tap];
           const Sum weight = taps[i].weights[tap * terms + k] * scale;
-          if (!subject) {
+          if (!primary) {
             lookup += weight * exactly(f.grid.values[node]);
           } else if (contract) {
-            result[term] += weight * product * exactly(f.grid.values[node]);
+            slope += weight * product * exactly(f.grid.values[node]);
           } else {
-            result[node] += weight * product;
+            result[node] += weight * product * own_weight;
           }
         }
+        if (contract) add_slope(f, k, slope * own_weight, &result[direction], at);
       }
+      if (c.exact() && taps[i].undefined && c.has_cval) lookup = exactly(c.cval.values[at(c.cval)]);
       if (c.has_cval) lookup += taps[i].outside * exactly(c.cval.values[at(c.cval)]);
-      product = product * lookup;
+      c.adds ? product += lookup : void(product = product * lookup);
     }
-    if (c.kind == Kind::kGather) result[at(c.values)] += product;
+    if (c.kind == Kind::kGather) result[at(c.values)] += product * own_weight;
     for (moved = loops - 1; moved >= 0 && ++index[moved] == c.sizes[moved]; --moved)
       index[moved] = 0;
     if (moved < 0) return result;

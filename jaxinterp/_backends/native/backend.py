@@ -1,4 +1,4 @@
-"""The native backend: plans for the C++ kernels, which `kernels/cpu/call.cc` reads."""
+"""The native backend. Its kernels' tuning is in `kernels/cpu/drivers/tuning.h`."""
 
 import dataclasses
 import math
@@ -6,70 +6,136 @@ from collections.abc import Sequence
 
 import jax
 import numpy as np
-from jax import Array
+from jax import Array, ShapeDtypeStruct
 
 from jaxinterp._backends import rewrites
-from jaxinterp._backends.layout import Layout
-from jaxinterp._backends.native import library, tuning
-from jaxinterp._backends.protocol import Basic, Target, beyond_kernels
-from jaxinterp._core.form import Form
-from jaxinterp._core.labels import STACK, Operand
+from jaxinterp._backends.layout import Layout, fusable
+from jaxinterp._backends.native import library
+from jaxinterp._backends.native.plan import Plan, filter_plan, form_plan
+from jaxinterp._backends.protocol import Target
+from jaxinterp._core.form import Factor, Form
+from jaxinterp._core.labels import Operand
 from jaxinterp._core.options import BackendName, Options
 from jaxinterp._core.spline_filter import Filter
-from jaxinterp._core.stencil import BOUNDARIES, Extent
 
-_KINDS = ("gather", "scatter", "contract")
+# kMaxDims and kMaxFootprint of `kernels/cpu/microkernels.h`.
+_MAX_AXES, _MAX_TAPS = 6, 256
 
 
 @dataclasses.dataclass(frozen=True)
-class Native(Basic):
+class Native:
     target: Target
     name: BackendName = "native"
     reads_complex = True
+    wraps_coordinates = True
 
     def unavailable(self) -> str | None:
         return library.problem() if self.target.platform == "cpu" else "it runs on CPUs only"
 
     def refusal(self, form: Form) -> str | None:
-        return beyond_kernels(form)
+        for factor in form.factors:
+            rank, taps = len(factor.stencil.extents), factor.stencil.basis.taps
+            if rank > _MAX_AXES:
+                return f"interpolates along 1 to {_MAX_AXES} axes, not {rank}"
+            if taps**rank > _MAX_TAPS:
+                return f"reads at most {_MAX_TAPS} taps for a point, not {taps**rank}"
+        if form.kind != "gather" and form.real_dtype.kind != "f":
+            return f"sums floating-point values, not {form.dtype}"
+        return None
 
     def slower_than_xla(self, form: Form) -> bool:
-        return tuning.leaves_to_xla(form)
+        return False
 
     def fuses(self, form: Form) -> bool:
-        return tuning.fuses(form)
+        return fusable(form)
 
     def adds_cval(self, form: Form) -> bool:
-        along_points = form.cval and set(form.cval.axes) & set(form.point_labels)
-        return form.dtype.kind != "c" and not along_points
+        channels = Layout.of(form).channels
+        varies = form.cval and math.prod(x.size for x in channels if x.strides[form.cval])
+        return form.dtype.kind != "c" and form.cval is not None and varies == form.cval.array.size
+
+    def narrows(self, form: Form) -> bool:
+        # A sum over many channels is taken in several passes, and must be rounded only once.
+        channels = set(form.signature.summed) - set(form.point_labels)
+        return not (form.kind == "gather" and channels)
+
+    def weighs(self, form: Form) -> bool:
+        return True
+
+    def sums_points(self, form: Form) -> bool:
+        return form.real_dtype.kind == "f"
+
+    def follows_ramps(self, form: Form) -> bool:
+        return True
+
+    def adds_lookups(self, form: Form) -> bool:
+        return form.dtype.kind == "f"
+
+    def pairs(self, scatter: Form, contract: Form) -> bool:
+        return scatter.dtype.kind == "f"
 
     def evaluate(self, form: Form, options: Options) -> Array:
-        return _evaluate_complex(form) if form.dtype.kind == "c" else _evaluate_real(form)
+        return _evaluate_complex(form) if form.dtype.kind == "c" else _evaluate_real(form)[0]
+
+    def evaluate_pair(self, scatter: Form, contract: Form, options: Options) -> tuple[Array, Array]:
+        grid, slopes = _evaluate_real(scatter, contract)
+        return grid, slopes
 
     def spline_filter(self, array: Array, axis: int, op: Filter) -> Array:
-        return _spline_filter(array, axis, op)
+        plan = filter_plan(array.shape, array.dtype, axis, op)
+        return _call("spline_filter", [array], [ShapeDtypeStruct(array.shape, array.dtype)], plan)[
+            0
+        ]
 
 
-def _evaluate_real(form: Form) -> Array:
-    # The kernels copy integers of a float's size. Narrower ones fit a float32 exactly.
-    dtype = form.dtype if form.dtype.itemsize >= 4 else np.dtype(np.float32)
-    for factor in form.factors:
-        grid = factor.grid
-        if grid.known is not None and not tuning.reads_as_stored(form, factor):
-            form = form.replace(grid, Operand(grid.axes, grid.array.astype(dtype)))
+def _is_readable(dtype: np.dtype) -> bool:
+    return dtype.kind in "biuf" and dtype.isbuiltin == 1 or dtype.name == "bfloat16"
+
+
+def _working(form: Form) -> np.dtype:
+    """The kernels copy integers of a float's size. Narrower ones fit a float32 exactly."""
+    return form.dtype if form.dtype.itemsize >= 4 else np.dtype(np.float32)
+
+
+def _readable(form: Form) -> Form:
+    """The form with each operand in a dtype that the kernels take in its place."""
+    for x in [form.values, *(factor.grid for factor in form.factors)]:
+        if x.known is not None and not _is_readable(x.array.dtype):
+            form = form.replace(x, x.astype(_working(form)))
     if form.cval:
-        form = form.replace(form.cval, Operand(form.cval.axes, form.cval.array.astype(dtype)))
-    layout = Layout.of(form)
-    plan, constants = _plan(layout)
-    result = _call(form.kind, layout.form.arrays, layout.result_shape, dtype, plan, constants)
-    return result.astype(form.dtype)
+        form = form.replace(form.cval, form.cval.astype(_working(form)))
+    return dataclasses.replace(form, factors=tuple(map(_in_one_dtype, form.factors)))
+
+
+def _in_one_dtype(factor: Factor) -> Factor:
+    """The factor with its ramp and its displacement in one floating-point dtype."""
+    if factor.ramp is None:
+        return factor
+    dtypes = [x.array.dtype for x in (factor.ramp.index, *factor.coords)]
+    dtype = max(dtypes, key=lambda own: own.itemsize)
+    ramp, coords = jax.tree.map(lambda x: x.astype(dtype), (factor.ramp, factor.coords))
+    return dataclasses.replace(factor, ramp=ramp, coords=coords)
+
+
+def _evaluate_real(*forms: Form) -> list[Array]:
+    layouts = [Layout.of(_readable(form)) for form in forms]
+    dtypes = [form.signature.dtype for form in forms]
+    shapes = [
+        ShapeDtypeStruct(own.result_shape, dtype if _is_readable(dtype) else _working(own.form))
+        for own, dtype in zip(layouts, dtypes, strict=True)
+    ]
+    arrays = [x for own in layouts for x in own.form.arrays]
+    results = _call(forms[0].kind, arrays, shapes, form_plan(*layouts))
+    return [x.astype(dtype) for x, dtype in zip(results, dtypes, strict=True)]
 
 
 def _evaluate_complex(form: Form) -> Array:
     """The kernels read and write complex arrays in place, as pairs of floats."""
-    layout = Layout.of(rewrites.as_real(form, _Pairs))
+    even = dataclasses.replace(form, factors=tuple(map(_in_one_dtype, form.factors)))
+    layout = Layout.of(rewrites.as_real(even, _Pairs))
     arrays = [x.array if isinstance(x, _Pairs) else x for x in layout.form.arrays]
-    return _call(form.kind, arrays, form.result_shape, form.signature.dtype, *_plan(layout))
+    result = ShapeDtypeStruct(form.result_shape, form.signature.dtype)
+    return _call(form.kind, arrays, [result], form_plan(layout))[0]
 
 
 @dataclasses.dataclass
@@ -81,58 +147,8 @@ class _Pairs:
         return (*self.array.shape, 2)
 
 
-def _plan(layout: Layout) -> tuple[list[int], list[float]]:
-    form = layout.form
-    nests = (layout.batch, layout.points, layout.channels)
-    buffers = [x for x in form.operands if x.known is not None] + [form.unknown]
-
-    def operand(x: Operand, offset: int = 0) -> list[int]:
-        return [buffers.index(x), offset, *(loop.strides[x] for nest in nests for loop in nest)]
-
-    plan, constants = [_KINDS.index(form.kind)], []
-    for nest in nests:
-        plan += [len(nest), *(loop.size for loop in nest)]
-    plan += [*operand(form.values), len(form.factors)]
-    for factor in (form.primary, *form.cofactors):
-        basis, extents, terms = factor.stencil.basis, factor.stencil.extents, factor.stencil.terms
-        plan += [len(extents), basis.taps, factor.direction is not None, len(terms)]
-        plan += [derivative for term in terms for derivative in term]
-        for derivative in range(max(map(max, terms)) + 1):
-            constants += basis.table(derivative).ravel().tolist()
-        constants.append(np.nan if form.dtype.kind == "f" else 0)
-        axes = zip(extents, layout.spatial_strides(factor), layout.components(factor), strict=True)
-        for extent, stride, component in axes:
-            plan += [*_extent(extent), stride, *operand(*component)]
-        plan += operand(factor.grid)
-        if factor.direction:
-            plan += [layout.strides[factor.direction][STACK], *operand(factor.direction)]
-    plan += [1, *operand(form.cval)] if form.cval else [0]
-    return plan, constants
-
-
-def _spline_filter(array: Array, axis: int, op: Filter) -> Array:
-    plan = [
-        math.prod(array.shape[:axis]),
-        math.prod(array.shape[axis + 1 :]),
-        *_extent(Extent(array.shape[axis], op.boundary)),
-        op.reach(array.dtype),
-        op.transposed and op.boundary == "mirror",
-        len(op.poles),
-    ]
-    return _call("spline_filter", [array], array.shape, array.dtype, plan, op.poles.tolist())
-
-
-def _extent(extent: Extent) -> list[int]:
-    return [extent.size, extent.origin, BOUNDARIES.index(extent.boundary)]
-
-
 def _call(
-    kind: str,
-    arrays: Sequence[Array],
-    shape: tuple[int, ...],
-    dtype: np.dtype,
-    plan: Sequence[int],
-    constants: Sequence[float],
-) -> Array:
-    call = jax.ffi.ffi_call(library.target(kind), jax.ShapeDtypeStruct(shape, dtype))
-    return call(*arrays, plan=np.array(plan, np.int64), constants=np.array(constants, np.float64))
+    kind: str, arrays: Sequence[Array], results: Sequence[ShapeDtypeStruct], plan: Plan
+) -> Sequence[Array]:
+    call = jax.ffi.ffi_call(library.target(kind), results)
+    return call(*arrays, sources=library.sources_digest(), **plan.attributes())

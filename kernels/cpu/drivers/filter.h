@@ -1,4 +1,4 @@
-// The spline filter along one axis. jaxinterp/_spline_filter.py defines it.
+// The spline filter along one axis. jaxinterp/_core/spline_filter.py defines it.
 #pragma once
 
 #include <cstdint>
@@ -15,10 +15,11 @@ struct Filter {
   int64_t reach;
   bool scale_ends;  // doubles the end nodes before, and halves them after
   std::vector<double> poles;
+  std::vector<double> response;  // to an impulse, from -reach to reach
 };
 
 template <typename T>
-void filter(const Filter& filter, const T* samples, T* result, const Leaves<T>& leaves,
+void filter(const Filter& filter, T* samples, T* result, const Microkernels<T>& kernels,
             const Pool& pool);
 
 }  // namespace jaxinterp

@@ -1,159 +1,159 @@
-// Grids as the across-channel leaves read them, with the channels of each cell side by side.
+// How a call's grids are read: across points or across channels, in place or from a packed copy.
 #pragma once
 
 #include <algorithm>
 #include <vector>
 
-#include "drivers/block.h"
+#include "drivers/ranges.h"
+#include "drivers/transfer.h"
+#include "drivers/tuning.h"
 #include "problem.h"
+#include "runtime/routes.h"
 #include "runtime/scratch.h"
 
 namespace jaxinterp {
 
-// Batch items and channels whose grids are packed at one time.
-struct Wave {
+// The batch items and channels whose grids are packed at one time, or all if none are.
+struct Panel {
   int64_t first_item, items;
-  int64_t first_channel;
-  int channels, width;
+  int64_t first_channel, channels;
 };
 
+// A part of a grid in a buffer of the working dtype, with its nodes `step` elements apart.
 template <typename T>
-bool readable_in_place(const Factor<T>& factor) {
-  return factor.grid.channels.adjacent() && factor.offsets_fit_int32();
+Region in_buffer(Region region, int dims, T* buffer, int64_t step) {
+  int64_t stride = step * sizeof(T);
+  for (int d = dims - 1; d >= 0; --d) region.stride[d] = stride, stride *= region.size[d];
+  region.data = reinterpret_cast<char*>(buffer), region.end = region.data + stride;
+  region.dtype = kDtypeOf<T>;
+  return region;
 }
 
-// Whether to copy a grid. Rows that end within a vector are slow to read in place.
+// Whether the points read a grid often enough to pay for a copy of it in rows.
 template <typename T>
-bool needs_packing(const Problem<T>& problem, const Factor<T>& factor) {
-  if (!readable_in_place(factor)) return true;
-  const bool ragged = width_for(problem.channels(), *problem.leaves) != problem.channels();
-  return ragged && factor.grid.points.last() == 0 && factor.cells() < INT32_MAX / kMaxWidth &&
-         problem.points() * factor.taps() > 8 * factor.cells();
+bool is_dense(const Problem<T>& problem, const Factor<T>& factor) {
+  return factor.grid.points.last() == 0 && double(problem.points()) * factor.stencil.footprint >=
+                                               kTapsPerPackedNode * factor.node_count();
 }
 
-// The factors that are read (all but a scatter's first), in place or from a packed copy. Each
-// copy follows a cell of zeros, for the taps outside.
 template <typename T>
-class Cells {
+bool goes_across_channels(const Problem<T>& problem) {
+  return problem.channels() > kMaxNarrow &&
+         std::all_of(problem.factors.begin(), problem.factors.end(), [&](const Factor<T>& factor) {
+           return factor.grid.channels.adjacent() || is_dense(problem, factor);
+         });
+}
+
+template <typename T>
+class Panels {
  public:
-  Cells(const Problem<T>& problem, int channels_per_wave)
-      : problem_(problem), channels_per_wave_(channels_per_wave) {
-    const int width = width_for(channels_per_wave, *problem.leaves);
-    for (size_t f = 0; f < problem.factors.size(); ++f) {
-      const Factor<T>& factor = problem.factors[f];
-      const bool read = f > 0 || problem.kind != Kind::kScatter;
-      last_cells_.push_back(factor.last_cell());
-      starts_.push_back(cells_per_item_);
-      if (read && needs_packing(problem, factor)) cells_per_item_ += 1 + factor.cells();
+  explicit Panels(const Problem<T>& problem)
+      : problem_(problem),
+        rows_(goes_across_channels(problem)),
+        panel_{0, problem.batch(), 0, problem.channels()} {
+    note(rows_ ? Route::kAcrossChannels : Route::kAcrossPoints);
+    bool transposes = false;
+    for (const Factor<T>& factor : problem.factors) {
+      const bool read = &factor != &problem.primary() || problem.kind != Kind::kScatter;
+      const bool planar = rows_ && !factor.grid.channels.adjacent();
+      starts_.push_back(packed_nodes_);
+      if (read && planar) packed_nodes_ += factor.node_count();
+      transposes |= planar;
     }
-    starts_.push_back(cells_per_item_);
-    const int64_t bytes = cells_per_item_ * width * sizeof(T);
-    items_per_wave_ =
-        bytes ? std::clamp<int64_t>(kWaveBytes / bytes, 1, problem.batch()) : problem.batch();
-    packed_ = Scratch<T>(items_per_wave_ * cells_per_item_ * width);
+    starts_.push_back(packed_nodes_);
+
+    // Strips come out about equally wide, in whole cache lines. A copy should stay in the cache.
+    constexpr int kLine = 64 / sizeof(T);
+    const int64_t widest = transposes ? kTransposedChannels : kMaxWidth;
+    const int64_t fit = kL3Bytes / 2 / 64 / std::max<int64_t>(packed_nodes_, 1);
+    const int64_t lines = ceil_div(problem.channels(), kLine);
+    const int64_t strips = ceil_div(lines, std::clamp<int64_t>(fit, 1, widest / kLine));
+    strip_ = std::min(problem.channels(), rows_ ? ceil_div(lines, strips) * kLine : kPlanesAtOnce);
   }
 
-  // Packs each wave in turn and calls `run(wave)`. Lower channels come first.
+  bool packs() const { return packed_nodes_ > 0; }
+  bool rows() const { return rows_; }
+  int widest_strip() const { return strip_; }
+  int64_t strips() const { return ceil_div(panel_.channels, strip_); }
+  Strip strip(int64_t index) const {
+    const int64_t done = index * strip_;
+    return {panel_.first_channel + done, int(std::min<int64_t>(strip_, panel_.channels - done))};
+  }
+
+  // Roughly the cycles that one point of one strip takes.
+  double work_per_point() const {
+    double work = strip_ * 0.5;
+    for (const Factor<T>& factor : problem_.factors) {
+      const double each = rows_ ? 1 + strip_ / 12.0 : 0.3 + strip_ * 0.3;
+      work += factor.stencil.dims + factor.stencil.footprint * each;
+    }
+    return work * sizeof(T) / 4;
+  }
+
+  // Packs each panel in turn and calls `run(panel)`. Lower channels come first.
   template <typename F>
-  void for_each_wave(F run) {
-    for (int64_t item = 0; item < problem_.batch(); item += items_per_wave_) {
-      for (int64_t first = 0; first < problem_.channels(); first += channels_per_wave_) {
-        const int channels = std::min<int64_t>(channels_per_wave_, problem_.channels() - first);
-        wave_ = {item, std::min(items_per_wave_, problem_.batch() - item), first, channels,
-                 width_for(channels, *problem_.leaves)};
+  void for_each(F run) {
+    const int64_t batch = problem_.batch(), channels = problem_.channels();
+    if (!packs()) return run(panel_);
+    note(Route::kPacked);
+    width_ = padded_width(strip_, *problem_.kernels);
+    const int64_t each = packed_nodes_ * width_;
+    const int64_t items = std::clamp<int64_t>(kL3Bytes / sizeof(T) / each, 1, batch);
+    packed_ = Scratch<T>(items * each);
+    for (int64_t item = 0; item < batch; item += items) {
+      for (int64_t first = 0; first < channels; first += strip_) {
+        panel_ = {item, std::min(items, batch - item), first, std::min(strip_, channels - first)};
         for (size_t f = 0; f < problem_.factors.size(); ++f) {
           if (is_packed(f)) pack(f);
         }
-        run(wave_);
+        run(panel_);
       }
     }
   }
 
-  // Sets or multiplies rows by factor `f` at these spots.
-  void gather(size_t f, int64_t item, const Spots<T>& spots, bool multiply, Table<T>& table,
-              T* rows) const {
-    problem_.leaves->gather_rows(table, tabulate(f, item, spots, table), readable(f),
-                                 problem_.factors[f].stencil.lost, multiply, wave_.width, rows);
-  }
-
-  // Adds the rows' products with each term of the first factor to `slopes`.
-  void contract(int64_t item, const Spots<T>& spots, Table<T>& table, const T* rows,
-                T* slopes) const {
-    problem_.leaves->contract_rows(problem_.subject().stencil, spots, table,
-                                   tabulate(0, item, spots, table), readable(0), wave_.width, rows,
-                                   slopes);
+  Grid grid(size_t f, int64_t item, Strip strip) const {
+    const Factor<T>& factor = problem_.factors[f];
+    const Walk& channels = factor.grid.channels;
+    Grid grid = {factor.whole(item, strip.first), false, 1, {}};
+    if (is_packed(f))
+      grid.region = in_buffer(grid.region, factor.stencil.dims, copy(f, item), width_);
+    grid.cold = factor.node_count() * strip.count * size_of(grid.region.dtype) > kL2Bytes;
+    if (rows_) return grid;
+    if (channels.step() == 1 && channels.run() <= kMaxNarrow) grid.together = channels.run();
+    for (int c = grid.together; c < strip.count; c += grid.together) {
+      const int64_t elements = channels.at(strip.first + c) - channels.at(strip.first);
+      grid.shifts[c / grid.together] = elements * size_of(factor.grid.dtype);
+    }
+    return grid;
   }
 
  private:
-  // Small grids are packed this many bytes at a time, to be read again while still in cache.
-  static constexpr int64_t kWaveBytes = 8 << 20;
-
   bool is_packed(size_t f) const { return starts_[f + 1] > starts_[f]; }
 
-  int readable(size_t f) const { return is_packed(f) ? wave_.width : wave_.channels; }
-
-  // Fills the table, and returns the cells that it refers to.
-  const T* tabulate(size_t f, int64_t item, const Spots<T>& spots, Table<T>& table) const {
-    const Factor<T>& factor = problem_.factors[f];
-    const bool copy = is_packed(f);
-    const Window window =
-        copy ? packed(factor.window, factor.stencil.dims, wave_.width) : factor.window;
-    const T* cells =
-        copy ? copy_of(f, item) : factor.grid.template item<T>(item) + wave_.first_channel;
-    prefetch_rows(*problem_.leaves, factor.stencil, spots, window, cells, wave_.width);
-    // A whole row can be read from any cell up to this one. A contract sums over whole rows.
-    const int64_t spare = wave_.width - readable(f);
-    const int64_t limit = !spare ? kNoLimit
-                          : problem_.kind == Kind::kContract
-                              ? -1
-                              : std::max<int64_t>(last_cells_[f] - spare, -1);
-    problem_.leaves->tabulate(factor.stencil, spots, window, wave_.width, 1, limit, table);
-    if (copy) table.edges = 0;
-    return cells;
-  }
-
-  T* copy_of(size_t f, int64_t item) const {
-    return packed_.get() +
-           ((item - wave_.first_item) * cells_per_item_ + starts_[f] + 1) * wave_.width;
+  T* copy(size_t f, int64_t item) const {
+    return packed_.get() + ((item - panel_.first_item) * packed_nodes_ + starts_[f]) * width_;
   }
 
   void pack(size_t f) {
     const Factor<T>& factor = problem_.factors[f];
-    const ChannelRange channels(factor.grid.channels, wave_.first_channel, wave_.channels);
-    const Walk cells = factor.cells_in(factor.window);
-    const Split split(wave_.items, cells.count(), wave_.width);
-    parallel(*problem_.pool, split.tasks(), [&](Tasks& tasks) {
-      do {
-        split.run(tasks.spread(), [&](int64_t index, int64_t first, int64_t count) {
-          const int64_t item = wave_.first_item + index;
-          if (first == 0) std::fill_n(copy_of(f, item) - wave_.width, wave_.width, T(0));
-          channels.load(*problem_.leaves, factor.grid.template item<T>(item), cells, first, count,
-                        wave_.width, copy_of(f, item) + first * wave_.width);
-        });
-      } while (tasks.advance());
-    });
+    const Walk nodes = factor.nodes_in(factor.whole(0, 0));
+    for_ranges(*problem_.pool, panel_.items, nodes.count(), width_,
+               [&](int64_t index, int64_t first, int64_t count) {
+                 const int64_t item = panel_.first_item + index;
+                 const Nested from = {factor.grid.at(item), factor.grid.dtype, nodes,
+                                      factor.grid.channels};
+                 const View to = {copy(f, item) + first * width_, kDtypeOf<T>, width_, 1, true};
+                 from.load(*problem_.kernels, first, count, strip(0), to);
+               });
   }
 
   const Problem<T>& problem_;
-  const int channels_per_wave_;
-  std::vector<int64_t> starts_;  // of each factor's cells within an item's
-  std::vector<int64_t> last_cells_;
-  int64_t cells_per_item_ = 0;
-  int64_t items_per_wave_;
+  const bool rows_;
+  Panel panel_;
+  std::vector<int64_t> starts_;  // of each factor's packed nodes within an item's
+  int64_t packed_nodes_ = 0, strip_ = 0;
+  int width_ = 0;
   Scratch<T> packed_;
-  Wave wave_;
 };
-
-// How many channels to take at a time: all that fit a row, unless a copy of the cells would then
-// outgrow the cache. Waves come out about equally wide.
-template <typename T>
-int channels_per_wave(const Problem<T>& problem, int64_t copied_cells) {
-  constexpr int64_t kCacheBytes = 4 << 20;
-  constexpr int kLine = 64 / sizeof(T);
-  const int64_t lines = std::clamp<int64_t>(kCacheBytes / 64 / std::max<int64_t>(copied_cells, 1),
-                                            1, kMaxWidth / kLine);
-  const int64_t total = ceil_div(problem.channels(), kLine);
-  return std::min(problem.channels(), ceil_div(total, ceil_div(total, lines)) * kLine);
-}
 
 }  // namespace jaxinterp

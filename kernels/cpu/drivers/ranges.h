@@ -1,44 +1,48 @@
-// Dividing equal units of work into tasks, by shape alone.
+// A parallel loop over equal pieces of work that do not depend on each other.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
 
+#include "drivers/tuning.h"
 #include "microkernels.h"
+#include "runtime/parallel.h"
 #include "walk.h"
 
 namespace jaxinterp {
 
-// Below this many taps times channels, waking a worker costs more than the work.
-constexpr int64_t kMinWorkPerTask = 1 << 17;
+// How many tasks to cut this much work into.
+inline int64_t tasks_for(const Pool& pool, int64_t work) {
+  if (pool.threads <= 1 || work < 2 * kWorkPerThread) return 1;
+  return std::min(work / kMinWorkPerTask, kTasksPerThread * pool.threads);
+}
 
-// `units` rows of `length` elements that cost `work` each. A task is several short rows or a part
-// of a long one.
-class Split {
- public:
-  Split(int64_t units, int64_t length, int64_t work) : units_(units), length_(length) {
-    const int64_t elements =
-        std::max(ceil_div(kMinWorkPerTask, work), ceil_div(units * length, kEnoughTasks));
-    parts_ = std::max<int64_t>(length / elements, 1);
-    part_ = ceil_div(ceil_div(length, parts_), kBlock) * kBlock;
-    parts_ = ceil_div(length, part_);
-    units_per_task_ = ceil_div(elements, length);
-  }
+// Calls `run(state, unit, first, count)` on ranges that cover `units` of `length` elements, each of
+// which costs `work`. A task is several short units, or whole blocks of a long one, or multiples of
+// `least`.
+template <typename Make, typename Run>
+void for_ranges(const Pool& pool, int64_t units, int64_t length, double work, Make make_state,
+                Run run, int64_t least = kGroup) {
+  const int64_t total = units * length * work;
+  const int64_t elements = ceil_div(units * length, tasks_for(pool, total));
+  const int64_t pieces = ceil_div(length, elements), even = ceil_div(length, pieces);
+  const int64_t unit = even > kBlock ? kBlock : least, piece = ceil_div(even, unit) * unit;
+  const int64_t ranges = ceil_div(length, piece),
+                together = std::max<int64_t>(elements / length, 1);
+  parallel(pool, ceil_div(units, together) * ranges, total, make_state,
+           [&](auto& state, int64_t task) {
+             const int64_t lowest = task / ranges * together, first = task % ranges * piece;
+             for (int64_t u = lowest; u < std::min(lowest + together, units); ++u) {
+               run(state, u, first, std::min(piece, length - first));
+             }
+           });
+}
 
-  int64_t tasks() const { return ceil_div(units_, units_per_task_) * parts_; }
-
-  // Calls `visit(unit, first, count)` for each row of the task.
-  template <typename F>
-  void run(int64_t task, F visit) const {
-    const int64_t unit = task / parts_ * units_per_task_, first = task % parts_ * part_;
-    for (int64_t u = unit; u < std::min(unit + units_per_task_, units_); ++u) {
-      visit(u, first, std::min(part_, length_ - first));
-    }
-  }
-
- private:
-  static constexpr int64_t kEnoughTasks = 256;  // to balance 64 cores
-  int64_t units_, length_, parts_, part_, units_per_task_;
-};
+template <typename Run>
+void for_ranges(const Pool& pool, int64_t units, int64_t length, double work, Run run) {
+  for_ranges(
+      pool, units, length, work, [] { return 0; },
+      [&](int, int64_t unit, int64_t first, int64_t count) { run(unit, first, count); });
+}
 
 }  // namespace jaxinterp

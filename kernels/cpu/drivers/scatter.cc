@@ -1,305 +1,339 @@
-// The grid gradient, as a sorted segment-sum.
+// The grid gradient, as a segment-sum in a fixed order.
 //
-// The grid is cut into tiles that fit the cache. A tile's segment is the points that touch it, in
-// their original order. A long segment is cut into parts; each part is summed in a private buffer,
-// and the parts are added to the result in order. A grid that fits the cache is a single tile and
-// needs no sort. All of these cuts depend on shapes and data alone, never on the number of
-// threads, so every sum has one order and the result is the same bit for bit.
+// The grid is cut into slabs, and a task owns one. Its segment is the points that touch the slab:
+// whole groups of them where neighbours lie close together, and otherwise what a sort has listed. A
+// node takes its terms in the same order wherever the slabs are cut, so the cuts can follow the
+// number of threads and the result stays the same bit for bit. A slab with too many points for one
+// task has them cut into parts, by shapes and coordinates alone. Each part is summed in a buffer of
+// its own, and the buffers are added in order.
 #include <algorithm>
-#include <atomic>
+#include <cstring>
+#include <optional>
 #include <vector>
 
-#include "drivers/block.h"
 #include "drivers/panels.h"
+#include "drivers/ranges.h"
+#include "drivers/sample.h"
 #include "drivers/slab.h"
 #include "drivers/sort.h"
+#include "drivers/survey.h"
 #include "problem.h"
 
 namespace jaxinterp {
 namespace {
 
-constexpr int64_t kTileBytes = 512 << 10;    // stays in L2
-constexpr int64_t kUnsortedBytes = 8 << 20;  // stays in L3, which is still cheaper than sorting
-constexpr int64_t kEnoughTiles = 64;         // for as many cores
-constexpr int64_t kMaxTiles = 256;           // more would leave a chunk too few points for each
-// Sorting this many bytes of points at a time bounds the scratch, unless the grid is larger.
-constexpr int64_t kSortBytes = 32 << 20;
-
-// How many points one part of a segment takes. Clearing and merging a buffer must stay a small
-// share of the work, and the spills that keep a sum accurate must stay few.
+// A contract of the same points and values, which a scatter evaluates while those are in the cache.
 template <typename T>
-int64_t points_per_part(const Factor<T>& factor, int64_t cells) {
-  return std::clamp<int64_t>(24 * cells / factor.taps(), 1 << 15, 1 << 22);
-}
+struct Companion {
+  const Problem<T>& problem;
+  const Panels<T>& panels;
+  Destination to;
+};
 
 template <typename T>
-Store first_store(const Problem<T>& problem) {
-  const int64_t elements = problem.batch() * problem.channels() * problem.subject().cells();
-  return elements * int64_t{sizeof(T)} >= kStreamBytes ? Store::kStream : Store::kSet;
-}
-
-// Every item of the wave is one tile.
-template <typename T>
-void scatter_unsorted(const Problem<T>& problem, const Cells<T>& cells, const Wave& wave) {
-  const Factor<T>& factor = problem.subject();
-  const int64_t points = problem.points();
-  int64_t parts = ceil_div(points, points_per_part(factor, factor.cells()));
-  if (parts > 2) parts -= parts % 2;  // cores come in even numbers, and a part left over idles them
-  const int64_t length = ceil_div(ceil_div(points, parts), kBlock) * kBlock;
-  const int64_t work = (points * factor.taps() + factor.cells()) * (1 + wave.width / 4);
-  const int64_t items_per_task = parts > 1 ? 1 : ceil_div(kMinWorkPerTask, work);
-  const int64_t groups = ceil_div(wave.items, items_per_task);
-  std::vector<std::atomic<int32_t>> turns(groups);
-  parallel(*problem.pool, groups * parts, [&](Tasks& tasks) {
-    TileSum<T> sum(problem, cells, wave, factor.cells());
-    do {
-      // Neighbouring tasks take different items, so that they seldom wait for each other.
-      const int64_t group = tasks.current() % groups, part = tasks.current() / groups;
-      const int64_t end = std::min((group + 1) * items_per_task, wave.items);
-      for (int64_t index = group * items_per_task; index < end; ++index) {
-        sum.begin(wave.first_item + index, factor.window);
-        sum.add(part * length, std::min(length, points - part * length));
-        sum.finish();
-        tasks.await(turns[group], part);
-        sum.write(part ? Store::kAdd : parts > 1 ? Store::kSet : first_store(problem));
-      }
-      turns[group].store(part + 1, std::memory_order_release);
-    } while (tasks.advance());
-  });
-}
-
-// Tiles are slabs across one axis: the outermost, unless it is too short to give enough of them.
-template <typename T>
-Tiling tiling_for(const Factor<T>& factor, int width) {
-  const Stencil<T>& stencil = factor.stencil;
-  const int32_t* sizes = factor.window.size;
-  const int axis =
-      sizes[0] >= kEnoughTiles ? 0 : std::max_element(sizes, sizes + stencil.dims) - sizes;
-  const int64_t size = sizes[axis], row_bytes = factor.cells() / size * width * sizeof(T);
-  int shift = 0;
-  // Thin tiles would list too many points twice.
-  while ((1 << shift) < 8 * (stencil.taps - 1) || (size >> shift) > kMaxTiles ||
-         ((row_bytes << shift) * 2 <= kTileBytes && (size >> shift) >= 2 * kEnoughTiles)) {
-    ++shift;
-  }
-  // No tile is thinner than the taps, so that no point touches three.
-  return {axis, shift, int(std::max<int64_t>(((size - stencil.taps) >> shift) + 1, 1))};
-}
-
-Window tile_of(Window window, const Tiling& tiling, int tile) {
-  const int32_t low = tile << tiling.shift;
-  window.low[tiling.axis] = low;
-  window.size[tiling.axis] =
-      tile + 1 < tiling.count ? 1 << tiling.shift : window.size[tiling.axis] - low;
-  return window;
-}
-
-template <typename T>
-class SortedScatter {
+class Scatter {
  public:
-  SortedScatter(const Problem<T>& problem, const Cells<T>& cells)
-      : problem_(problem), factor_(problem.subject()), cells_(cells) {}
+  Scatter(const Problem<T>& problem, const Panels<T>& panels, const Panel& panel,
+          const Companion<T>* companion)
+      : problem_(problem),
+        pool_(*problem.pool),
+        result_(problem.primary().grid),
+        panels_(panels),
+        panel_(panel),
+        companion_(companion),
+        geometry_(problem, panels.widest_strip(), 2 * panels.work_per_point()),
+        grids_(panel.items * panels.strips()),
+        work_(grids_ * geometry_.item_work(problem.points())) {
+    // Rows are summed in a buffer if they lie apart, or if many would end within a vector.
+    const bool ragged =
+        padded_width(panels.widest_strip(), *problem.kernels) != panels.widest_strip();
+    const bool cached = geometry_.size * geometry_.layer_bytes <= kL3Bytes;
+    buffered_ = result_.dtype != kDtypeOf<T> ||
+                (panels.rows() && (!result_.channels.adjacent() ||
+                                   (ragged && cached && is_dense(problem, problem.primary()))));
+  }
 
-  // Sorts points until their entries fill the budget, sums them, and repeats.
-  void run(const Wave& wave, int64_t item) {
-    const Tiling tiling = tiling_for(factor_, wave.width);
-    const int64_t copy_bytes = bytes_per_copy(factor_.stencil, wave.width);
-    const int64_t budget = std::max<int64_t>(kSortBytes, factor_.cells() * wave.width * sizeof(T));
-    for (int64_t sorted = 0; sorted < problem_.points();) {
-      const bool adding = sorted > 0;
-      Arena entries;
-      chunks_.clear();
-      while (sorted < problem_.points() && entries.used() < budget / 2 &&
-             chunks_.size() < kMaxChunks) {
-        const int64_t chunks = ceil_div(budget - entries.used(), kChunk * copy_bytes);
-        const int64_t end = std::min(sorted + chunks * kChunk, problem_.points());
-        sort(wave, tiling, item, std::exchange(sorted, end), end, entries);
-      }
-      sum(wave, tiling, item, adding);
+  // Tells whether it has evaluated the companion too.
+  bool run() {
+    survey();
+    for (const auto& survey : surveys_) {
+      if (survey->scattered) companion_ = nullptr;
     }
+    const int64_t points = problem_.points();
+    // A round sorts some points and sums them. A narrow result could not be added to again.
+    const int strip = panels_.widest_strip();
+    const bool copies_rows =
+        panels_.rows() && (problem_.factors.size() > 1 || !problem_.values.channels.adjacent() ||
+                           problem_.values.dtype != kDtypeOf<T>);
+    const int64_t each =
+        bytes_per_entry(problem_, panels_.rows(), strip) + copies_rows * strip * sizeof(T);
+    const int64_t budget = std::max(kSortBytes, geometry_.size * geometry_.layer_bytes);
+    const int64_t rounds = result_.dtype == kDtypeOf<T> ? ceil_div(points * each, budget) : 1;
+    const int64_t length = ceil_div(ceil_div(points, rounds), kChunk) * kChunk;
+
+    std::vector<Job> jobs;
+    int64_t bytes = 0;
+    for (int64_t grid = 0; grid < grids_; ++grid) {
+      const int64_t index = grid / panels_.strips();
+      const Survey& survey = *surveys_[surveys_.size() > 1 ? index : 0];
+      for (int64_t first = 0, end; first < points; first = end) {
+        end = survey.scattered ? std::min(first + length, points) : points;
+        const int64_t more = survey.scattered ? (end - first) * each : 0;
+        if (first > 0) note(Route::kRounds);
+        if (first > 0 || (bytes > 0 && bytes + more > 2 * budget)) run_round(jobs), bytes = 0;
+        jobs.push_back({panel_.first_item + index,
+                        panels_.strip(grid % panels_.strips()),
+                        &survey,
+                        first,
+                        end,
+                        {}});
+        bytes += more;
+      }
+    }
+    run_round(jobs);
+    return companion_ != nullptr;
   }
 
  private:
-  struct Part {
-    int tile, turn;
-    size_t first_chunk, end_chunk;
+  // Some points of one item, and one strip of its channels.
+  struct Job {
+    int64_t item;
+    Strip strip;
+    const Survey* survey;
+    int64_t first, end;
+    std::vector<SortedChunk> chunks;
   };
 
-  static constexpr size_t kMaxChunks = 1 << 14;  // each has a count for every tile
+  struct Task {
+    const Job* job;
+    int slab;
+    int64_t part, parts;
+    T* buffer;  // with several parts
+  };
 
-  void sort(const Wave& wave, const Tiling& tiling, int64_t item, int64_t first, int64_t end,
-            Arena& entries) {
-    const int64_t before = chunks_.size(), count = ceil_div(end - first, kChunk);
-    chunks_.resize(before + count);
-    parallel(*problem_.pool, count, [&](Tasks& tasks) {
-      ChunkSorter<T> sorter(problem_, cells_, wave, tiling);
-      do {
-        SortedChunk& chunk = chunks_[before + tasks.spread()];
-        chunk.first = first + tasks.spread() * kChunk;
-        chunk.count = std::min<int64_t>(kChunk, end - chunk.first);
-        sorter.sort(item, chunk, entries);
-      } while (tasks.advance());
+  struct Worker {
+    SlabSum<T> sum;
+    std::optional<Sampler<T>> sampler;
+  };
+
+  void survey() {
+    const int64_t points = problem_.points(), bytes = geometry_.size * geometry_.layer_bytes;
+    const int64_t parts = geometry_.parts(points, geometry_.size);
+    const int64_t threads = std::min<int64_t>(pool_.threads, work_ / kWorkPerThread);
+    const int64_t wanted = threads <= 1 ? 1 : ceil_div(kSlabsPerThread * threads, grids_);
+    const bool shared_out =
+        problem_.batch() * ceil_div(problem_.channels(), panels_.widest_strip()) * parts >=
+        kEnoughWholeGrids;
+    if (bytes <= kL2Bytes / 8 || (bytes <= kL2Bytes && shared_out)) {
+      return void(surveys_.emplace_back(std::in_place, geometry_, 1, parts));
+    }
+    if (points * geometry_.point_work < kMinSurveyWork) {
+      // The work is in clearing the grid, and each slab adds that of looking at all points.
+      const int64_t worth =
+          1 + geometry_.size * geometry_.layer_work / (points * geometry_.point_work);
+      const int64_t slabs = std::max(std::min(wanted, worth), buffered_ ? bytes / kL2Bytes : 1);
+      return void(surveys_.emplace_back(std::in_place, geometry_, slabs, 1));
+    }
+
+    surveys_.resize(panel_.items);
+    parallel(pool_, panel_.items, panel_.items * kMinWorkPerTask, [&](int64_t index) {
+      surveys_[index].emplace(problem_, geometry_, panel_.first_item + index, wanted, buffered_);
     });
+    const int64_t chunks = ceil_div(points, kChunk);
+    if (std::all_of(surveys_.begin(), surveys_.end(), [](auto& x) { return x->groups.empty(); }))
+      return;
+    note(Route::kGroups);
+    parallel(
+        pool_, panel_.items * chunks, panel_.items * points, [&] { return Reach<T>(problem_); },
+        [&](Reach<T>& reach, int64_t task) {
+          Survey& survey = *surveys_[task / chunks];
+          if (survey.groups.empty()) return;
+          survey.list(problem_, geometry_, reach, panel_.first_item + task / chunks, task % chunks,
+                      companion_);
+        });
   }
 
-  // All first parts, then all second parts, and so on.
-  std::vector<Part> cut_segments(const Tiling& tiling, int64_t cells, bool adding) const {
-    const int64_t length = points_per_part(factor_, cells);
-    std::vector<Part> parts;
-    for (int tile = 0; tile < tiling.count; ++tile) {
-      Part part = {tile, 0, 0, 0};
-      int64_t points = 0;
-      for (const SortedChunk& chunk : chunks_) {
-        if (points >= length && chunk.points_in(tile)) {
-          parts.push_back(part);
-          part = {tile, part.turn + 1, part.end_chunk, part.end_chunk};
-          points = 0;
+  Target<T> target(const Job& job, int slab) const {
+    return {problem_, panels_, geometry_.axis, job.item, job.strip, job.survey->slabs[slab]};
+  }
+
+  void run_round(std::vector<Job>& jobs) {
+    Arena arena;
+    sort(jobs, arena);
+    std::vector<Task> tasks, crowds;
+    tasks.reserve(jobs.size());
+    for (const Job& job : jobs) {
+      const int64_t units = ceil_div(job.end - job.first, job.survey->scattered ? kChunk : kGroup);
+      for (size_t s = 0; s < job.survey->slabs.size(); ++s) {
+        const int64_t share =
+            ceil_div(job.survey->slabs[s].parts * (job.end - job.first), problem_.points());
+        Task task = {&job, int(s), 0, std::min(share, units), nullptr};
+        const int64_t elements =
+            task.parts > 1 ? ceil_div(target(job, s).elements, kMaxLanes) * kMaxLanes : 0;
+        if (elements) {
+          task.buffer = reinterpret_cast<T*>(arena.allocate(task.parts * elements * sizeof(T)));
+          crowds.push_back(task);
         }
-        points += chunk.points_in(tile);
-        ++part.end_chunk;
+        for (; task.part < task.parts; ++task.part, task.buffer += elements) tasks.push_back(task);
       }
-      if (points || !adding) parts.push_back(part);
     }
-    std::stable_sort(parts.begin(), parts.end(), [](Part a, Part b) { return a.turn < b.turn; });
-    return parts;
+    note(!crowds.empty() ? Route::kParts : buffered_ ? Route::kBuffered : Route::kInPlace);
+
+    const int64_t work = work_ / grids_ * jobs.size();
+    parallel(
+        pool_, tasks.size(), work,
+        [&] { return Worker{SlabSum<T>(problem_, panels_, geometry_.axis), {}}; },
+        [&](Worker& worker, int64_t task) { add(worker, tasks[task]); });
+    join(crowds);
+    jobs.clear();
   }
 
-  void sum(const Wave& wave, const Tiling& tiling, int64_t item, bool adding) const {
-    auto cells_in = [&](int tile) {
-      return factor_.cells_in(tile_of(factor_.window, tiling, tile)).count();
-    };
-    const int64_t cells = std::max(cells_in(0), cells_in(tiling.count - 1));
-    if ((cells + kSpareCells) * wave.width >= INT32_MAX) {
-      throw std::invalid_argument("the grid is too large for its gradient to be tiled");
+  void sort(std::vector<Job>& jobs, Arena& arena) const {
+    std::vector<std::pair<Job*, int64_t>> chunks;
+    for (Job& job : jobs) {
+      if (job.survey->scattered) job.chunks.resize(ceil_div(job.end - job.first, kChunk));
+      for (size_t i = 0; i < job.chunks.size(); ++i) chunks.emplace_back(&job, i);
     }
-    const int64_t copy_bytes = bytes_per_copy(factor_.stencil, wave.width);
-    const std::vector<Part> parts = cut_segments(tiling, cells, adding);
-    std::vector<std::atomic<int32_t>> turns(tiling.count);
-    parallel(*problem_.pool, parts.size(), [&](Tasks& tasks) {
-      TileSum<T> sum(problem_, cells_, wave, cells);
-      do {
-        const Part& part = parts[tasks.current()];
-        sum.begin(item, tile_of(factor_.window, tiling, part.tile));
-        add_segment(sum, chunks_.data() + part.first_chunk, chunks_.data() + part.end_chunk,
-                    part.tile, copy_bytes);
-        sum.finish();
-        tasks.await(turns[part.tile], part.turn);
-        sum.write(adding || part.turn ? Store::kAdd : first_store(problem_));
-        turns[part.tile].store(part.turn + 1, std::memory_order_release);
-      } while (tasks.advance());
+    if (!chunks.empty()) note(Route::kSorted);
+    parallel(
+        pool_, chunks.size(), chunks.size() * kChunk * 8,
+        [&] { return ChunkSorter<T>(problem_, panels_, geometry_, arena); },
+        [&](ChunkSorter<T>& sorter, int64_t task) {
+          const auto [job, index] = chunks[task];
+          const int64_t first = job->first + index * kChunk;
+          const Points points = {job->item, first,
+                                 int(std::min<int64_t>(kChunk, job->end - first))};
+          job->chunks[index] = sorter.sort(points, job->strip, job->survey->slabs);
+        });
+  }
+
+  // Evaluates the companion for those groups of a block that start in this task's slab.
+  void contract(Worker& worker, const Task& task, int64_t first, int64_t end) const {
+    const Job& job = *task.job;
+    const Survey& survey = *job.survey;
+    if (!companion_ || job.strip.first > 0) return;
+    if (!worker.sampler)
+      worker.sampler.emplace(companion_->problem, companion_->panels, companion_->to);
+    auto owns = [&](int64_t point) {
+      if (survey.groups.empty()) return point / kChunk % int64_t(survey.slabs.size()) == task.slab;
+      return survey.groups[point / kGroup].low >= survey.slabs[task.slab].low &&
+             touches(survey.groups[point / kGroup], survey.slabs[task.slab]);
+    };
+    for (int64_t stop; first < end; first = stop + kGroup) {
+      for (stop = first; stop < end && owns(stop);) stop += kGroup;
+      if (stop > first) worker.sampler->run(job.item, 0, first, std::min(stop, end));
+    }
+  }
+
+  void add(Worker& worker, const Task& task) const {
+    SlabSum<T>& sum = worker.sum;
+    const Job& job = *task.job;
+    const Target<T> own = target(job, task.slab);
+    T* const buffer = task.buffer ? task.buffer : buffered_ ? sum.buffer(own.elements) : nullptr;
+    const bool resumes = job.first > 0 && task.part == 0;
+    if (resumes && buffer) own.transfer(problem_, buffer, 0, own.nodes, false, false);
+    sum.begin(job.item, own, buffer, !resumes);
+    auto cut = [&](int64_t count, int side) { return count * (task.part + side) / task.parts; };
+    if (job.survey->scattered) {
+      const SortedChunk* chunks = job.chunks.data();
+      sum.add_sorted(chunks + cut(job.chunks.size(), 0), chunks + cut(job.chunks.size(), 1),
+                     task.slab);
+    } else {
+      const int64_t groups = ceil_div(job.end, kGroup);
+      sum.add_groups(*job.survey, job.survey->slabs[task.slab], cut(groups, 0) * kGroup,
+                     std::min(cut(groups, 1) * kGroup, job.end),
+                     [&](int64_t first, int64_t end) { contract(worker, task, first, end); });
+    }
+    sum.finish();
+    if (buffer && task.parts == 1)
+      own.transfer(problem_, buffer, 0, own.nodes, true,
+                   result_.end - result_.data >= kStreamBytes);
+  }
+
+  // Adds up the parts of each crowded slab, and writes the result.
+  void join(const std::vector<Task>& crowds) const {
+    int64_t most = 0, total = 0;
+    for (const Task& crowd : crowds) {
+      const Target<T> own = target(*crowd.job, crowd.slab);
+      most = std::max(most, own.nodes), total += own.elements * crowd.parts;
+    }
+    if (crowds.empty()) return;
+    const double work = total * sizeof(T) * kWorkPerByte / (crowds.size() * most);
+    for_ranges(pool_, crowds.size(), most, work, [&](int64_t index, int64_t first, int64_t count) {
+      const Task& crowd = crowds[index];
+      const Target<T> own = target(*crowd.job, crowd.slab);
+      if ((count = std::min(count, own.nodes - first)) <= 0) return;
+      const int64_t step = own.layout.step, apart = ceil_div(own.elements, kMaxLanes) * kMaxLanes;
+      for (int64_t plane = 0; plane < own.elements; plane += own.nodes * step) {
+        T* const sums = crowd.buffer + plane + first * step;
+        for (int64_t part = 1; part < crowd.parts; ++part) {
+          problem_.kernels->accumulate(sums + part * apart, count * step, sums, sums);
+        }
+      }
+      own.transfer(problem_, crowd.buffer, first, count, true, false);
     });
   }
 
   const Problem<T>& problem_;
-  const Factor<T>& factor_;
-  const Cells<T>& cells_;
-
-  std::vector<SortedChunk> chunks_;
+  const Pool& pool_;
+  const Operand& result_;
+  const Panels<T>& panels_;
+  const Panel panel_;
+  const Companion<T>* companion_;
+  const Geometry geometry_;
+  const int64_t grids_, work_;
+  bool buffered_;
+  std::vector<std::optional<Survey>> surveys_;  // one for each item, or one for all
 };
 
+// Many grids with a few points each. A task owns some whole grids.
 template <typename T>
-bool needs_sort(const Problem<T>& problem, int width) {
-  const Factor<T>& factor = problem.subject();
-  const int64_t bytes = factor.cells() * width * sizeof(T);
-  const int64_t tasks =
-      problem.batch() * ceil_div(problem.points(), points_per_part(factor, factor.cells()));
-  // The sort also spreads one mid-sized grid over the cores.
-  return bytes > kUnsortedBytes || (bytes > kTileBytes / 2 && tasks < 2);
-}
-
-// With few points, a buffer for the tile would cost more than they do: add them in place.
-template <typename T>
-void scatter_sparse(const Problem<T>& problem, int64_t points_per_item, int64_t elements) {
-  const Leaves<T>& leaves = *problem.leaves;
-  const Factor<T>& factor = problem.subject();
-  const Operand& values = problem.values;
-  const Split clearing(1, elements, 1);
-  parallel(*problem.pool, clearing.tasks(), [&](Tasks& tasks) {
-    do {
-      clearing.run(tasks.spread(), [&](int64_t, int64_t first, int64_t count) {
-        std::fill_n(static_cast<T*>(factor.grid.data) + first, count, T(0));
-      });
-    } while (tasks.advance());
-  });
-
-  // A task owns some channels of some items. A flattened problem has many items in its points.
-  const int64_t items = problem.batch() * problem.points() / points_per_item;
-  const int64_t channels = std::min<int64_t>(problem.channels(), kMaxLanes);
-  const int64_t groups = ceil_div(problem.channels(), channels);
-  const int64_t items_per_task =
-      ceil_div(kMinWorkPerTask / 4, points_per_item * factor.taps() * channels);
-  const int block = points_per_block(problem, 1);
-  const int64_t count = ceil_div(items, items_per_task) * groups;
-  const bool small =
-      items * points_per_item * factor.taps() * problem.channels() < kMinWorkPerTask / 4;
-  parallel(small ? Pool() : *problem.pool, count, [&](Tasks& tasks) {
-    const Scratch<Spots<T>> spots(1);
-    const Scratch<Table<T>> table(1);
-    do {
-      const int64_t low = tasks.current() % groups * channels;
-      const int64_t first_item = tasks.current() / groups * items_per_task;
-      const int64_t end = std::min(first_item + items_per_task, items) * points_per_item;
-      for (int64_t index = first_item * points_per_item; index < end; index += spots->count) {
-        const int64_t item = index / problem.points(), first = index % problem.points();
-        const int count = std::min<int64_t>({block, end - index, problem.points() - first});
-        locate_spots(leaves, factor, item, first, count, *spots);
-        leaves.tabulate(factor.stencil, *spots, factor.window, 1, 1, kNoLimit, *table);
-        for (int64_t c = low; c < std::min(low + channels, problem.channels()); ++c) {
-          T row[kBlock];
-          copy_points(values, item, values.channels.at(c), first, count, row);
-          T* grid = factor.grid.template item<T>(item) + factor.grid.channels.at(c);
-          for (int tap = 0; tap < table->taps; ++tap) {
-            const int32_t* offsets = table->offset + tap * table->pitch;
-            const T* weights = table->weight + tap * table->pitch;
-            for (int i = 0; i < count; ++i) {
-              if (offsets[i] >= 0) grid[offsets[i]] += weights[i] * row[i];
-            }
-          }
-        }
-      }
-    } while (tasks.advance());
+void scatter_flattened(const Problem<T>& flat, int64_t points_per_item) {
+  note(Route::kFlattened);
+  const Operand& result = flat.primary().grid;
+  for_ranges(
+      *flat.pool, 1, result.end - result.data, kWorkPerByte,
+      [&](int64_t, int64_t first, int64_t count) { std::memset(result.data + first, 0, count); });
+  Panels<T> panels(flat);
+  const Slab whole = {0, flat.primary().stencil.extents[0].size, 1};
+  panels.for_each([&](const Panel&) {
+    for_ranges(
+        *flat.pool, panels.strips(), flat.points() / points_per_item,
+        2 * panels.work_per_point() * points_per_item, [&] { return SlabSum<T>(flat, panels, 0); },
+        [&](SlabSum<T>& sum, int64_t strip, int64_t first, int64_t count) {
+          sum.begin(0, Target<T>(flat, panels, 0, 0, panels.strip(strip), whole), nullptr, false);
+          sum.add_flattened(first * points_per_item, (first + count) * points_per_item);
+        });
   });
 }
 
 }  // namespace
 
 template <typename T>
-void scatter(const Problem<T>& problem) {
-  const Factor<T>& factor = problem.subject();
-  const int64_t points = problem.points();
-  constexpr int64_t kMaxSparsePoints = 1 << 14;  // keeps a plain float32 sum within 1e-3
-  const bool few = points < kFewPoints && problem.channels() < 8;
-  const bool sparse = points <= kMaxSparsePoints && points * factor.taps() * 2 < factor.cells();
-  if (problem.factors.size() == 1 && (few || sparse) && factor.offsets_fit_int32()) {
-    const int64_t elements = problem.batch() * problem.channels() * factor.cells();
-    if (points < kFewPoints && elements < INT32_MAX) {
-      return scatter_sparse(problem.flattened(), points, elements);
+void scatter(const Problem<T>& problem, const Problem<T>* contract) {
+  bool contracted = false;
+  std::optional<Problem<T>> flat;
+  if (problem.has_few_points() && problem.primary().grid.dtype == kDtypeOf<T>)
+    flat = problem.flattened();
+  if (flat && goes_across_channels(*flat) == goes_across_channels(problem)) {
+    scatter_flattened(*flat, problem.points());
+  } else {
+    Panels<T> panels(problem);
+    std::optional<Panels<T>> others;
+    std::optional<Companion<T>> companion;
+    if (contract && contract->summed == 1 && !others.emplace(*contract).packs() &&
+        !panels.packs()) {
+      companion.emplace(Companion<T>{*contract, *others, Destination::of(*contract)});
     }
-    return scatter_sparse(problem, points, elements);
-  }
-
-  int64_t copied = factor.cells();
-  for (const Factor<T>& other : problem.factors) copied = std::max(copied, other.cells());
-  const int channels = channels_per_wave(problem, copied);
-  const bool scalar = problem.channels() == 1 && problem.factors.size() == 1;
-  const int width = scalar ? 1 : width_for(channels, *problem.leaves);
-  Cells<T> cells(problem, channels);
-  auto for_each_wave = [&](auto run) {
-    cells.for_each_wave([&](Wave wave) {
-      if (scalar) wave.width = 1;
-      run(wave);
+    panels.for_each([&](const Panel& panel) {
+      contracted = Scatter<T>(problem, panels, panel, companion ? &*companion : nullptr).run();
     });
-  };
-  if (!needs_sort(problem, width)) {
-    return for_each_wave([&](const Wave& wave) { scatter_unsorted(problem, cells, wave); });
   }
-  SortedScatter<T> sorted(problem, cells);
-  for_each_wave([&](const Wave& wave) {
-    for (int64_t i = 0; i < wave.items; ++i) sorted.run(wave, wave.first_item + i);
-  });
+  if (contracted) note(Route::kPaired);
+  if (contract && !contracted) sample(*contract);
 }
 
-template void scatter(const Problem<float>&);
-template void scatter(const Problem<double>&);
+template void scatter(const Problem<float>&, const Problem<float>*);
+template void scatter(const Problem<double>&, const Problem<double>*);
 
 }  // namespace jaxinterp

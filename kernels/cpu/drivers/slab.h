@@ -1,225 +1,247 @@
-// Summing points into one tile of a grid, in a buffer that belongs to one thread.
+// Summing points into one slab of a grid, which one thread owns: in place, or in a buffer.
 #pragma once
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 #include <vector>
 
 #include "drivers/block.h"
-#include "drivers/panels.h"
-#include "problem.h"
+#include "drivers/sort.h"
+#include "drivers/survey.h"
 
 namespace jaxinterp {
 
-// Reads the rows that a scatter adds: its values, times the other factors.
+// One slab of one strip of one item's grid, and the way that it lies in a buffer.
 template <typename T>
-class RowReader {
- public:
-  RowReader(const Problem<T>& problem, const Cells<T>& cells, const Wave& wave)
-      : problem_(problem),
-        cells_(cells),
-        width_(wave.width),
-        channels_(problem.values.channels, wave.first_channel, wave.channels) {
-    if (problem.factors.size() > 1) work_ = Scratch<Work>(1);
+struct Target {
+  Grid grid;  // in the result
+  Strip strip;
+  int64_t nodes;
+  View layout;  // in a buffer, without its data
+  int64_t elements;
+
+  Target(const Problem<T>& problem, const Panels<T>& panels, int axis, int64_t item, Strip strip,
+         const Slab& slab)
+      : grid(panels.grid(0, item, strip)), strip(strip) {
+    Region& region = grid.region;
+    nodes = problem.primary().node_count() / region.size[axis] * (slab.high - slab.low);
+    region.low[axis] = slab.low, region.size[axis] = slab.high - slab.low;
+    region.data += slab.low * region.stride[axis];
+    grid.cold = nodes * strip.count * int64_t{sizeof(T)} > kL2Bytes;
+    const int width = panels.rows() ? padded_width(strip.count, *problem.kernels) : strip.count;
+    layout = {nullptr, kDtypeOf<T>, width, 1, true};
+    if (!panels.rows() && strip.count > kMaxNarrow) layout = {nullptr, kDtypeOf<T>, 1, nodes};
+    elements = nodes * width;
   }
 
-  void prefetch(int64_t item, int64_t first, int count) const {
-    const Operand& values = problem_.values;
-    const T* from = values.item<T>(item) + channels_.base() + values.points.at(first);
-    const int64_t step = values.points.step();
-    if (step > 1) return prefetch_bytes(from, count * std::min<int64_t>(step, width_) * sizeof(T));
-    for (int c = 0; c < channels_.count() && (c == 0 || channels_.offsets()[c]); ++c) {
-      prefetch_bytes(from + channels_.offsets()[c], count * sizeof(T));
+  Grid in(T* buffer, int dims) const {
+    Grid own = {in_buffer(grid.region, dims, buffer, layout.step), grid.cold, 1, {}};
+    if (layout.step > 1) {
+      own.together = std::min(strip.count, kMaxNarrow);
+    } else {
+      for (int c = 0; c < strip.count; ++c) own.shifts[c] = c * nodes * sizeof(T);
     }
+    return own;
   }
 
-  // The values themselves, if they can serve as rows that are `step()` apart. What such a row has
-  // beyond its channels belongs to later points, and is summed into channels that nobody reads.
-  const T* in_place(int64_t item, int64_t first, int count) const {
-    const Operand& values = problem_.values;
-    const bool rows = problem_.factors.size() == 1 && width_ > 1 && channels_.view(0).adjacent;
-    if (!rows || step() == 0) return nullptr;
-    const int64_t after = values.points.run() - first % values.points.run() - count;
-    if (after < 0 || after * step() < width_ - channels_.count()) return nullptr;
-    return values.item<T>(item) + channels_.base() + values.points.at(first);
+  // Some of the nodes, from a buffer to the result or back.
+  void transfer(const Problem<T>& problem, T* buffer, int64_t first, int64_t count, bool stores,
+                bool streams) const {
+    const Operand& result = problem.primary().grid;
+    const Walk walk = problem.primary().nodes_in(grid.region);
+    char* const data = grid.region.data - result.channels.at(strip.first) * size_of(result.dtype);
+    const Nested theirs = {data, result.dtype, walk, result.channels};
+    View ours = layout;
+    ours.data = buffer + first * layout.step;
+    stores ? theirs.store(*problem.kernels, first, count, strip, ours, streams)
+           : theirs.load(*problem.kernels, first, count, strip, ours);
   }
-  int64_t step() const { return problem_.values.points.step(); }
-
-  // At most `points_per_block` points.
-  void read(int64_t item, int64_t first, int count, T* rows) const {
-    const Operand& values = problem_.values;
-    channels_.load(*problem_.leaves, values.item<T>(item), values.points, first, count, width_,
-                   rows);
-    for (size_t f = 1; f < problem_.factors.size(); ++f) {
-      locate_spots(*problem_.leaves, problem_.factors[f], item, first, count, work_->spots);
-      cells_.gather(f, item, work_->spots, true, work_->table, rows);
-    }
-  }
-
- private:
-  struct Work {
-    Spots<T> spots;
-    Table<T> table;
-  };
-  const Problem<T>& problem_;
-  const Cells<T>& cells_;
-  const int width_;
-  const ChannelRange channels_;
-  Scratch<Work> work_;
 };
 
-// Calls `visit(array)` for each array that describes located points.
-template <typename T, typename F>
-void for_each_field(const Stencil<T>& stencil, Spots<T>& spots, F visit) {
-  for (int d = 0; d < stencil.dims; ++d) visit(spots.fraction[d]);
-  for (int k = 0; stencil.directed && k < stencil.terms; ++k) visit(spots.direction[k]);
-  for (int d = 0; d < stencil.dims; ++d) visit(spots.start[d]);
-}
-
 template <typename T>
-class TileSum {
+class SlabSum {
  public:
-  TileSum(const Problem<T>& problem, const Cells<T>& cells, const Wave& wave, int64_t max_cells)
+  SlabSum(const Problem<T>& problem, const Panels<T>& panels, int axis)
       : problem_(problem),
-        factor_(problem.subject()),
-        reader_(problem, cells, wave),
-        channels_(factor_.grid.channels, wave.first_channel, wave.channels),
-        width_(wave.width),
-        block_(points_per_block(problem, width_)),
-        work_(1),
-        buffer_((kSpareCells + max_cells) * width_),
-        cells_(buffer_.get() + kSpareCells * width_) {}
+        factor_(problem.primary()),
+        rows_(panels.rows()),
+        axis_(axis),
+        block_(problem, panels) {}
 
-  void begin(int64_t item, const Window& tile) {
-    item_ = item;
-    window_ = packed(tile, factor_.stencil.dims, width_);
-    std::fill(buffer_.get(), cells_ + factor_.cells_in(tile).count() * width_, T(0));
-    work_->spots.count = 0;
-    work_->spots.based = false;
-    summed_ = since_spill_ = 0;
+  // A buffer that stays the thread's own.
+  T* buffer(int64_t elements) {
+    if (elements > capacity_) buffer_ = Scratch<T>(capacity_ = elements);
+    return buffer_.get();
   }
 
-  // Asks for the start of a run of points. The leaves look ahead in a long one themselves.
-  void prefetch(int64_t first, int64_t run) const {
-    const int count = std::min<int64_t>(run, kBlock);
-    reader_.prefetch(item_, first, count);
-    for (const Factor<T>& factor : problem_.factors) {
-      for (int d = 0; d < factor.stencil.dims; ++d) {
-        const Operand& coords = factor.coords[d];
-        const int size = size_of(coords.dtype);
-        prefetch_bytes(static_cast<const char*>(coords.data) +
-                           (coords.batch.at(item_) + coords.points.at(first)) * size,
-                       count * size);
+  // With no buffer, sums in place. Starts from zeros if `fresh`.
+  void begin(int64_t item, const Target<T>& target, T* buffer, bool fresh) {
+    item_ = item, strip_ = target.strip;
+    grid_ = buffer ? target.in(buffer, factor_.stencil.dims) : target.grid;
+    width_ = buffer && rows_ ? target.layout.step : strip_.count;
+    cleared_ = fresh ? 0 : grid_.region.size[axis_];
+    layers_at_once_ = ceil_div(kClearBytes * grid_.region.size[axis_], target.elements * sizeof(T));
+  }
+
+  // Adds those of the points from `first` up to `end` whose group touches the slab, and calls
+  // `added(first, end)` after each block.
+  template <typename F>
+  void add_groups(const Survey& survey, const Slab& slab, int64_t first, int64_t end, F added) {
+    auto visited = [&](int64_t point) {
+      return survey.groups.empty() || touches(survey.groups[point / kGroup], slab);
+    };
+    // Blocks lie at fixed places, whichever of their groups this slab takes.
+    const int size = block_.size();
+    for (int64_t start = first; start < end; start += size) {
+      if (!survey.chunks.empty() && !touches(survey.chunks[start / kChunk], slab)) {
+        const int64_t skipped = (kChunk - start % kChunk) / size;
+        if (skipped > 0) {
+          start += (skipped - 1) * size;
+          continue;
+        }
+      }
+      int64_t from = end, stop = 0;
+      int32_t high = survey.groups.empty() ? slab.high : 0;
+      for (int64_t point = start; point < std::min(start + size, end); point += kGroup) {
+        if (!visited(point)) continue;
+        if (!survey.groups.empty()) high = std::max(high, survey.groups[point / kGroup].high + 2);
+        from = std::min(from, point), stop = std::min(point + kGroup, end);
+      }
+      if (stop == 0) continue;
+      clear_until(high - slab.low);
+      add({item_, from, int(stop - from)}, !rows_ || strip_.count * sizeof(T) <= kShuffledRowBytes);
+      for (int64_t stretch = from / kPointsPerSpill; stretch * kPointsPerSpill < stop; ++stretch) {
+        const int64_t spill = spill_point(stretch * kPointsPerSpill);
+        if (spill >= from && spill < stop) set_aside(spill - from);
+      }
+      added(from, stop);
+    }
+  }
+
+  // Adds points, each to a grid of its own, in their order. The grids must have been cleared.
+  void add_flattened(int64_t first, int64_t end) {
+    for (; first < end; first += block_.size()) {
+      add({item_, first, int(std::min<int64_t>(block_.size(), end - first))}, false);
+    }
+  }
+
+  // Adds the entries of slab number `slab`, in the order of their points.
+  void add_sorted(const SortedChunk* chunk, const SortedChunk* end, int slab) {
+    clear_until(INT32_MAX);
+    for (; chunk != end; ++chunk) {
+      if (chunk + 1 != end) prefetch_entries(chunk[1], slab);
+      int first = chunk->starts[slab];
+      auto spill = std::lower_bound(chunk->spills.begin(), chunk->spills.end(), first);
+      while (first < chunk->starts[slab + 1]) {
+        int stop = std::min(first + block_.size(), chunk->starts[slab + 1]);
+        const bool spills = spill != chunk->spills.end() && *spill < stop;
+        if (spills) stop = *spill++ + 1;
+        add_entries(*chunk, first, stop - first);
+        if (spills) set_aside(stop - first - 1);
+        first = stop;
       }
     }
   }
 
-  // Adds points of the problem.
-  void add(int64_t first, int64_t count) {
-    add_blocks(count, [&](int64_t done, int length, T* rows) {
-      in_place_ = length == block_ ? reader_.in_place(item_, first + done, length) : nullptr;
-      if (!in_place_) reader_.read(item_, first + done, length, rows);
-      append_spots(*problem_.leaves, factor_, item_, first + done, length, work_->spots);
-    });
-  }
-
-  // Adds points that the sort has copied: their rows, then each field, `count` long.
-  void add_copies(const char* copies, int64_t count) {
-    add_blocks(count, [&](int64_t done, int length, T* rows) {
-      const char* from = copies;
-      auto copy = [&](void* to, int64_t bytes) {
-        std::memcpy(to, from + done * bytes, length * bytes);
-        from += count * bytes;
-      };
-      Spots<T>& spots = work_->spots;
-      copy(rows, width_ * sizeof(T));
-      for_each_field(factor_.stencil, spots, [&](auto* f) { copy(f + spots.count, sizeof(*f)); });
-      spots.count += length;
-    });
-  }
-
   void finish() {
-    flush();
-    for (size_t i = 0; i < spilled_cells_.size(); ++i) {
-      for (int c = 0; c < width_; ++c) cells_[spilled_cells_[i] + c] += spilled_[i * width_ + c];
+    clear_until(INT32_MAX);
+    const T* sums = aside_.data();
+    for (const auto& [node, count] : nodes_aside_) {
+      for (int c = 0; c < count; ++c) node[c] += *sums++;
     }
-    spilled_cells_.clear(), spilled_.clear();
-  }
-
-  void write(Store how) const {
-    T* grid = factor_.grid.template item<T>(item_);
-    for (int d = 0; d < factor_.stencil.dims; ++d)
-      grid += window_.low[d] * factor_.window.stride[d];
-    const Walk cells = factor_.cells_in(window_);
-    channels_.store(*problem_.leaves, grid, cells, 0, cells.count(), width_, cells_, how);
-    problem_.leaves->fence();
+    nodes_aside_.clear(), aside_.clear();
   }
 
  private:
-  // A float32 sum of n like terms is off by up to n × 2⁻²⁵. So once in this many points, the
-  // cells of one point, drawn at random, are set aside and restarted from zero. However crowded a
-  // cell is, it then takes about this many terms between restarts.
-  static constexpr int kPointsPerSpill = 2048;
+  void add(Points points, bool shuffle) {
+    const View values = block_.incoming(points, strip_, block_.buffer(strip_));
+    block_.locate(factor_, points);
+    block_.scatter(grid_, strip_, width_, values, nullptr, shuffle);
+  }
 
-  struct Work {
-    Spots<T> spots;
-    Table<T> table;
-    alignas(64) T rows[kMaxLanes * kPitch];
-  };
+  void add_entries(const SortedChunk& chunk, int first, int count) {
+    char* field = chunk.fields;
+    Walk entries;
+    entries.append(chunk.length, 1);
+    const void* fields[kMaxFields];
+    for_each_field(factor_, [&](int k, const Operand* operand, int64_t) {
+      const int bytes = field_bytes(factor_, operand);
+      fields[k] = side_by_side(field, bytes, entries, first, count, block_.reader().buffer(k));
+      field += chunk.length * bytes;
+    });
+    block_.locate(factor_, fields, count);
+    const View planes = {field + first * sizeof(T), kDtypeOf<T>, 1, chunk.length};
+    const auto* rows = rows_ ? reinterpret_cast<const uint16_t*>(field) + first : nullptr;
+    block_.scatter(grid_, strip_, width_, rows_ ? chunk.rows : planes, rows, false);
+  }
 
+  // A slab's entries lie in short, scattered stretches, which no hardware prefetcher can follow.
+  void prefetch_entries(const SortedChunk& chunk, int slab) const {
+    const int first = chunk.starts[slab], count = std::min(chunk.starts[slab + 1] - first, kBlock);
+    const char* field = chunk.fields;
+    auto ask = [&](int bytes) {
+      prefetch_bytes(field + first * bytes, count * bytes);
+      field += chunk.length * bytes;
+    };
+    for_each_field(
+        factor_, [&](int, const Operand* operand, int64_t) { ask(field_bytes(factor_, operand)); });
+    for (int c = 0; c < (rows_ ? 1 : strip_.count); ++c) ask(rows_ ? sizeof(uint16_t) : sizeof(T));
+  }
+
+  // Calls `visit(shift, channels)` for each stretch of a node's channels that are adjacent.
   template <typename F>
-  void add_blocks(int64_t count, F fill) {
-    for (int64_t done = 0; done < count;) {
-      const int held = work_->spots.count, length = std::min<int64_t>(block_ - held, count - done);
-      fill(done, length, work_->rows + held * width_);
-      done += length;
-      if (held + length == block_) flush();
-    }
+  void for_each_plane(int width, F visit) const {
+    if (rows_) return visit(0, width);
+    for (int k = 0; k * grid_.together < strip_.count; ++k) visit(grid_.shifts[k], grid_.together);
   }
 
-  void flush() {
-    Spots<T>& spots = work_->spots;
-    if (spots.count == 0) return;
-    seal(factor_.stencil, spots);
-    prefetch_rows(*problem_.leaves, factor_.stencil, spots, window_, cells_, width_);
-    problem_.leaves->tabulate(factor_.stencil, spots, window_, width_, kSpareCells, kNoLimit,
-                              work_->table);
-    problem_.leaves->scatter_rows(work_->table, in_place_ ? in_place_ : work_->rows,
-                                  in_place_ ? reader_.step() : width_, width_, cells_);
-    in_place_ = nullptr;
-    summed_ += spots.count;
-    if ((since_spill_ += spots.count) >= kPointsPerSpill) spill();
-    spots.count = 0;
+  // Makes sure that this many of the slab's layers have been cleared.
+  void clear_until(int64_t layers) {
+    const Region& region = grid_.region;
+    if (std::min<int64_t>(layers, region.size[axis_]) <= cleared_) return;
+    layers = std::min<int64_t>(std::max(layers, cleared_ + layers_at_once_), region.size[axis_]);
+    for_each_plane(width_, [&](int64_t shift, int channels) {
+      Walk walk;
+      for (int d = 0; d < factor_.stencil.dims; ++d) {
+        walk.append(d == axis_ ? layers - cleared_ : region.size[d], region.stride[d] / sizeof(T));
+      }
+      walk.append(channels, 1);
+      T* const data = reinterpret_cast<T*>(region.data + shift + cleared_ * region.stride[axis_]);
+      walk.for_runs(0, walk.count(), [&](int64_t, int64_t offset, int64_t length) {
+        if (walk.step() == 1) return void(std::memset(data + offset, 0, length * sizeof(T)));
+        for (int64_t i = 0; i < length; ++i) data[offset + i * walk.step()] = 0;
+      });
+    });
+    cleared_ = layers;
   }
 
-  void spill() {
-    const Table<T>& table = work_->table;
-    uint64_t hash = summed_ * 0x9e3779b97f4a7c15u;
-    hash = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15u;
-    const int point = (hash >> 32) % table.count;
-    for (int tap = 0; tap < table.taps; ++tap) {
-      const int32_t offset = table.offset[tap * table.pitch + point];
-      if (offset < 0) continue;
-      spilled_cells_.push_back(offset);
-      spilled_.insert(spilled_.end(), cells_ + offset, cells_ + offset + width_);
-      std::fill_n(cells_ + offset, width_, T(0));
-    }
-    since_spill_ = 0;
+  // Restarts the nodes of the last block's point `i` from zero, and keeps their sums for the end.
+  void set_aside(int i) {
+    block_.for_each_node(grid_, i, [&](char* first) {
+      for_each_plane(strip_.count, [&](int64_t shift, int channels) {
+        T* const node = reinterpret_cast<T*>(first + shift);
+        nodes_aside_.emplace_back(node, channels);
+        aside_.insert(aside_.end(), node, node + channels);
+        std::fill_n(node, channels, T(0));
+      });
+    });
   }
 
   const Problem<T>& problem_;
   const Factor<T>& factor_;
-  const RowReader<T> reader_;
-  const ChannelRange channels_;
-  const int width_, block_;
-  const Scratch<Work> work_;
-  const Scratch<T> buffer_;
-  T* const cells_;
-  const T* in_place_ = nullptr;  // the block's rows, if they are not in `work_`
-  int64_t item_ = 0, summed_ = 0, since_spill_ = 0;
-  Window window_;
-  std::vector<int32_t> spilled_cells_;
-  std::vector<T> spilled_;
+  const bool rows_;
+  const int axis_;
+  Block<T> block_;
+  Scratch<T> buffer_;
+  int64_t capacity_ = 0;
+
+  int64_t item_ = 0, cleared_ = 0, layers_at_once_ = 0;
+  Strip strip_;
+  Grid grid_;
+  int width_ = 0;
+  std::vector<std::pair<T*, int>> nodes_aside_;
+  std::vector<T> aside_;
 };
 
 }  // namespace jaxinterp

@@ -1,206 +1,187 @@
-// A stable counting sort of points by tile, one chunk of consecutive points at a time.
+// A stable sort of scattered points by slab, one chunk of consecutive points at a time.
 //
-// A point whose taps straddle two tiles is listed in both. Where neighbouring points mostly share
-// their tiles (a warp, a ray), a chunk sorts the numbers of groups of points, which the tile's
-// owner then reads from the operands. Otherwise it sorts copies of the points, so that the owner
-// does not fetch a cache line of every operand for each one.
+// It copies the points, so that a slab's task does not fetch a cache line of every operand for each
+// one. Rows of many channels are whole cache lines already, and are only numbered. A point whose
+// taps straddle two slabs is listed in both.
 #pragma once
 
 #include <algorithm>
 #include <cstring>
-#include <numeric>
 #include <vector>
 
 #include "drivers/block.h"
-#include "drivers/slab.h"
+#include "drivers/survey.h"
 
 namespace jaxinterp {
 
-// Small enough to be sorted within the L2 cache.
-constexpr int kChunk = 8192;
-
-template <typename T>
-int64_t bytes_per_copy(const Stencil<T>& stencil, int width) {
-  const int floats = width + stencil.dims + (stencil.directed ? stencil.terms : 0);
-  return floats * sizeof(T) + stencil.dims * sizeof(int32_t);
+// The point whose nodes are set aside, among the kPointsPerSpill that `point` is one of.
+inline int64_t spill_point(int64_t point) {
+  const int64_t stretch = point / kPointsPerSpill;
+  return stretch * kPointsPerSpill + draw(stretch, kPointsPerSpill);
 }
 
 struct SortedChunk {
-  int64_t first;
-  int count;
-  bool copied;
-  std::vector<int32_t> starts;  // of each tile's entries, and their end
-  const char* entries;          // copies, or uint16 group numbers
-
-  int64_t points_in(int tile) const {
-    return (starts[tile + 1] - starts[tile]) * (copied ? 1 : kGroup);
-  }
+  std::vector<int32_t> starts;  // of each slab's entries, and their end
+  std::vector<int32_t> spills;  // the entries that are spill points, in order
+  // One array after another, each `length` long: each field, and then
+  // planes of values or the numbers of rows.
+  char* fields;
+  int64_t length;
+  View rows;
 };
 
-// Adds one tile's points from these chunks. They lie in short, scattered runs, which no hardware
-// prefetcher can follow, so each run is asked for a few runs before its turn.
 template <typename T>
-void add_segment(TileSum<T>& sum, const SortedChunk* chunk, const SortedChunk* end, int tile,
-                 int64_t copy_bytes) {
-  constexpr int kAhead = 3;
-  struct Run {
-    const char* copies;
-    int64_t first, count;
-  } runs[kAhead] = {};
-  int64_t queued = 0;
-  auto queue = [&](Run next) {
-    if (next.copies) {
-      prefetch_bytes(next.copies, std::min<int64_t>(next.count * copy_bytes, 16 << 10));
-    } else if (next.count) {
-      sum.prefetch(next.first, next.count);
-    }
-    const Run due = std::exchange(runs[queued++ % kAhead], next);
-    due.copies ? sum.add_copies(due.copies, due.count) : sum.add(due.first, due.count);
-  };
-  for (; chunk != end; ++chunk) {
-    const int begin = chunk->starts[tile], stop = chunk->starts[tile + 1];
-    if (chunk->copied) {
-      if (begin < stop) queue({chunk->entries + begin * copy_bytes, 0, stop - begin});
-      continue;
-    }
-    const auto* groups = reinterpret_cast<const uint16_t*>(chunk->entries);
-    for (int i = begin; i < stop;) {
-      const int low = groups[i] * kGroup;
-      for (++i; i < stop && groups[i] == groups[i - 1] + 1;) ++i;
-      queue({nullptr, chunk->first + low,
-             std::min((groups[i - 1] + 1) * kGroup, chunk->count) - low});
-    }
-  }
-  for (int i = 0; i < kAhead; ++i) queue({});
+int64_t bytes_per_entry(const Problem<T>& problem, bool rows, int channels) {
+  int64_t bytes = rows ? sizeof(uint16_t) : channels * sizeof(T);
+  for_each_field(problem.primary(), [&](int, const Operand* x, int64_t) {
+    bytes += field_bytes(problem.primary(), x);
+  });
+  return bytes;
 }
 
 template <typename T>
 class ChunkSorter {
  public:
-  ChunkSorter(const Problem<T>& problem, const Cells<T>& cells, const Wave& wave, Tiling tiling)
+  ChunkSorter(const Problem<T>& problem, const Panels<T>& panels, const Geometry& geometry,
+              Arena& arena)
       : problem_(problem),
-        factor_(problem.subject()),
-        reader_(problem, cells, wave),
-        width_(wave.width),
-        tiling_(tiling),
-        work_(1) {}
+        geometry_(geometry),
+        rows_(panels.rows()),
+        block_(problem, panels),
+        arena_(arena),
+        reach_(problem),
+        unsorted_(kChunk * bytes_per_entry(problem, rows_, panels.widest_strip())) {}
 
-  void sort(int64_t item, SortedChunk& chunk, Arena& arena) {
-    Work& work = *work_;
-    const int count = chunk.count, groups = ceil_div(count, kGroup);
-    for (int done = 0; done < count; done += kBlock) {
-      const int length = std::min(kBlock, count - done);
-      int32_t* start = work.spots.start[0];
-      locate_axis(*problem_.leaves, factor_, tiling_.axis, item, chunk.first + done, length, start,
-                  work.spots.fraction[0]);
-      std::fill_n(start + length, kGroup, kLost);
-      problem_.leaves->find_tiles(factor_.stencil, start, length, tiling_, work.first + done,
-                                  work.last + done, work.group_first + done / kGroup,
-                                  work.group_last + done / kGroup);
-    }
-    int64_t listed = 0;
-    for (int g = 0; g < groups; ++g)
-      listed += std::max(work.group_last[g] - work.group_first[g] + 1, 0);
-    chunk.copied = listed > kMaxTilesPerGroup * groups;
-
-    if (chunk.copied) {
-      count_and_place(chunk, work.order, [&](auto list) {
-        for (int i = 0; i < count; ++i) {
-          if (work.first[i] > work.last[i]) continue;
-          list(work.first[i], i);
-          if (work.last[i] != work.first[i]) list(work.last[i], i);
+  SortedChunk sort(Points points, Strip strip, const std::vector<Slab>& slabs) {
+    SortedChunk chunk;
+    list(points, slabs, chunk);
+    chunk.length = ceil_div(chunk.starts.back(), kMaxLanes) * kMaxLanes;
+    char* to = chunk.fields =
+        arena_.allocate(chunk.length * bytes_per_entry(problem_, rows_, strip.count));
+    auto permute = [&](const void* unsorted, int bytes) {
+      with_word(bytes, [&](auto word) {
+        typedef decltype(word) Word __attribute__((may_alias));
+        const Word* from = static_cast<const Word*>(unsorted);
+        for (size_t slab = 0; slab < slabs.size(); ++slab) {
+          const uint16_t* order = bucket(slab);
+          Word* __restrict sorted = reinterpret_cast<Word*>(to) + chunk.starts[slab];
+          const int count = chunk.starts[slab + 1] - chunk.starts[slab];
+          _Pragma("GCC unroll 4") for (int i = 0; i < count; ++i) sorted[i] = from[order[i]];
         }
       });
-      char* copies = arena.allocate(chunk.starts.back() * bytes_per_copy(factor_.stencil, width_));
-      copy_points(item, chunk, copies);
-      chunk.entries = copies;
-    } else {
-      char* numbers = arena.allocate(listed * sizeof(uint16_t));
-      count_and_place(chunk, reinterpret_cast<uint16_t*>(numbers), [&](auto list) {
-        for (int g = 0; g < groups; ++g) {
-          for (int tile = work.group_first[g]; tile <= work.group_last[g]; ++tile) list(tile, g);
-        }
-      });
-      chunk.entries = numbers;
+      to += chunk.length * bytes;
+    };
+    const char* field = unsorted_.get();
+    for_each_field(problem_.primary(), [&](int, const Operand* operand, int64_t) {
+      const int bytes = field_bytes(problem_.primary(), operand);
+      permute(std::exchange(field, field + kChunk * bytes), bytes);
+    });
+
+    const View values = chunk.rows = incoming(points, strip);
+    for (int c = 0; !rows_ && c < strip.count; ++c) {
+      prefetch_bytes(shifted(values, 0, c).data, points.count * sizeof(T));
+      permute(shifted(values, 0, c).data, sizeof(T));
     }
+    for (size_t slab = 0; rows_ && slab < slabs.size(); ++slab) {
+      std::copy_n(bucket(slab), chunk.starts[slab + 1] - chunk.starts[slab],
+                  reinterpret_cast<uint16_t*>(to) + chunk.starts[slab]);
+    }
+    return chunk;
   }
 
  private:
-  // Summing a group in more tiles than this, on average, costs more than copying its points.
-  static constexpr double kMaxTilesPerGroup = 2;
+  // A little more than a chunk, so that the buckets' ends fall in different cache sets.
+  static constexpr int64_t kBucket = kChunk + 96;
 
-  struct Work {
-    Spots<T> spots;
-    int32_t first[kChunk], last[kChunk];
-    int32_t group_first[kChunk / kGroup], group_last[kChunk / kGroup];
-    uint16_t order[2 * kChunk];
-  };
+  uint16_t* bucket(size_t slab) const { return buckets_.get() + slab * kBucket; }
 
-  // `entries(list)` calls `list(tile, number)` for every entry.
-  template <typename F>
-  void count_and_place(SortedChunk& chunk, uint16_t* sorted, F entries) {
-    chunk.starts.assign(tiling_.count + 2, 0);
-    int32_t* starts = chunk.starts.data();
-    entries([&](int tile, int) { ++starts[tile + 2]; });
-    std::partial_sum(chunk.starts.begin(), chunk.starts.end(), starts);
-    entries([&](int tile, int number) { sorted[starts[tile + 1]++] = number; });
-    chunk.starts.pop_back();
+  // Puts each point's number in the buckets of its slabs, and its fields in `unsorted_`.
+  void list(Points points, const std::vector<Slab>& slabs, SortedChunk& chunk) {
+    const size_t nowhere = slabs.size();  // one more bucket, for points that touch no node
+    if (&slabs != slabs_) {
+      slabs_ = &slabs;
+      if (ends_.size() <= nowhere) buckets_ = Scratch<uint16_t>((nowhere + 1) * kBucket);
+      ends_.resize(std::max(ends_.size(), nowhere + 1));
+      slab_of_.assign((geometry_.size >> geometry_.shift) + 3, nowhere);
+      for (size_t s = 0; s < nowhere; ++s) {
+        std::fill(&slab_of_[1 + (slabs[s].low >> geometry_.shift)],
+                  &slab_of_[2 + ((slabs[s].high - 1) >> geometry_.shift)], s);
+      }
+    }
+    for (size_t s = 0; s <= nowhere; ++s) ends_[s] = bucket(s);
+    uint16_t** const ends = ends_.data();
+    const uint16_t* const slab_of = slab_of_.data() + 1;
+    const int shift = geometry_.shift;
+    Reach<T>& reach = reach_;
+    std::vector<std::pair<int, int>> spills;  // a slab, and a point in it
+    for (int done = 0; done < points.count; done += kBlock) {
+      const int count = std::min(kBlock, points.count - done);
+      const Factor<T>& factor = problem_.primary();
+      const void* const* fields =
+          block_.reader().read(factor, {points.item, points.first + done, count});
+      reach.find(geometry_.axis, fields, count);
+      char* field = unsorted_.get();
+      for_each_field(factor, [&](int k, const Operand* operand, int64_t) {
+        const int bytes = field_bytes(factor, operand);
+        prefetch_bytes(static_cast<const char*>(fields[k]) + count * bytes, count * bytes);
+        std::memcpy(field + done * bytes, fields[k], count * bytes);
+        field += kChunk * bytes;
+      });
+      auto slabs_of = [&](int i) {
+        return std::pair(slab_of[std::min(reach.low[i], reach.high[i]) >> shift],
+                         slab_of[reach.high[i] >> shift]);
+      };
+      for (int i = 0; i < count; ++i) {
+        const auto [low, high] = slabs_of(i);
+        *ends[low]++ = done + i;
+        if (__builtin_expect(high != low, 0)) *ends[high]++ = done + i;
+      }
+      const int64_t spill = spill_point(points.first + done) - points.first - done;
+      if (spill < 0 || spill >= count || reach.high[spill] < 0) continue;
+      const auto [low, high] = slabs_of(spill);
+      spills.emplace_back(low, done + spill);
+      if (high != low) spills.emplace_back(high, done + spill);
+    }
+    chunk.starts.assign(1, 0);
+    chunk.starts.reserve(nowhere + 1);
+    for (size_t s = 0; s < nowhere; ++s)
+      chunk.starts.push_back(chunk.starts[s] + (ends[s] - bucket(s)));
+    std::sort(spills.begin(), spills.end());
+    for (const auto& [s, point] : spills) {
+      chunk.spills.push_back(chunk.starts[s] +
+                             (std::lower_bound(bucket(s), ends[s], point) - bucket(s)));
+    }
   }
 
-  // Writes each tile's points as `TileSum::add_copies` reads them.
-  void copy_points(int64_t item, const SortedChunk& chunk, char* copies) {
-    const Stencil<T>& stencil = factor_.stencil;
-    const int64_t bytes = bytes_per_copy(stencil, width_), row_bytes = width_ * sizeof(T);
-    if (!unsorted_.get()) unsorted_ = Scratch<char>(kChunk * bytes);
-    Spots<T>& spots = work_->spots;
-    const int block = points_per_block(problem_, width_);
-    for (int done = 0; done < chunk.count; done += block) {
-      const int length = std::min(block, chunk.count - done);
-      reader_.read(item, chunk.first + done, length,
-                   reinterpret_cast<T*>(unsorted_.get()) + done * width_);
-      locate_spots(*problem_.leaves, factor_, item, chunk.first + done, length, spots);
-      char* to = unsorted_.get() + kChunk * row_bytes;
-      for_each_field(stencil, spots, [&](auto* field) {
-        std::memcpy(to + done * sizeof(*field), field, length * sizeof(*field));
-        to += kChunk * sizeof(*field);
-      });
+  // The whole chunk's values, times the cofactors. Rows outlast the sort.
+  View incoming(Points points, Strip strip) {
+    const auto view = block_.in_place(points.item, points.first, points.count, strip);
+    if (view && problem_.factors.size() == 1) return *view;
+    View all = {unsorted_.get(), kDtypeOf<T>, 1, kChunk};
+    if (rows_) {
+      const int width = padded_width(strip.count, *problem_.kernels);
+      all = {arena_.allocate(points.count * width * sizeof(T)), kDtypeOf<T>, width, 1, true};
     }
-    int64_t before = 0;  // bytes per point in the fields so far
-    auto permute = [&](auto size) {
-      const char* from = unsorted_.get() + kChunk * before;
-      for (int tile = 0; tile < tiling_.count; ++tile) {
-        const int begin = chunk.starts[tile], count = chunk.starts[tile + 1] - begin;
-        const uint16_t* order = work_->order + begin;
-        char* to = copies + begin * bytes + count * before;
-        for (int i = 0; i < count; ++i) std::memcpy(to + i * size, from + order[i] * size, size);
-      }
-      before += size;
-    };
-    // A size known at compile time turns each copy into a few moves.
-    switch (row_bytes) {
-      case 4:
-        permute(std::integral_constant<size_t, 4>());
-        break;
-      case 16:
-        permute(std::integral_constant<size_t, 16>());
-        break;
-      case 64:
-        permute(std::integral_constant<size_t, 64>());
-        break;
-      default:
-        permute(size_t(row_bytes));
+    for (int done = 0; done < points.count; done += block_.size()) {
+      const Points some = {points.item, points.first + done,
+                           std::min(block_.size(), points.count - done)};
+      const View to = shifted(all, done), found = block_.incoming(some, strip, to);
+      if (found.data != to.data) problem_.kernels->copy(found, to, some.count, strip.count, false);
     }
-    for_each_field(stencil, spots,
-                   [&](auto* field) { permute(std::integral_constant<size_t, sizeof(*field)>()); });
+    return all;
   }
 
   const Problem<T>& problem_;
-  const Factor<T>& factor_;
-  const RowReader<T> reader_;
-  const int width_;
-  const Tiling tiling_;
-  const Scratch<Work> work_;
-  Scratch<char> unsorted_;
+  const Geometry& geometry_;
+  const bool rows_;
+  Block<T> block_;
+  Arena& arena_;
+  Reach<T> reach_;
+  const Scratch<char> unsorted_;
+  Scratch<uint16_t> buckets_;
+  std::vector<uint16_t*> ends_;
+  const std::vector<Slab>* slabs_ = nullptr;
+  std::vector<uint16_t> slab_of_;  // for each band, from -1
 };
 
 }  // namespace jaxinterp

@@ -1,4 +1,4 @@
-// Which builds of the leaves this processor can run.
+// Which builds of the microkernels this processor can run.
 #pragma once
 
 #include <vector>

@@ -1,22 +1,33 @@
 #include "runtime/parallel.h"
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <exception>
 #include <memory>
 #include <mutex>
-#include <stdexcept>
-#include <thread>
+#include <vector>
+
+#include "drivers/tuning.h"
 
 namespace jaxinterp {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Thread = std::function<void(int64_t, const NextTask&)>;
 
 // On the heap, because a worker may start after the loop has returned.
-struct Tasks::Shared {
-  int64_t count;
-  int64_t threads;
-  const std::function<void(Tasks&)>* share;
-  std::atomic<int64_t> next{0};
+struct Loop {
+  // Each thread starts on consecutive tasks of its own, so that it reads memory in order and faults
+  // in other pages than the rest. Then it helps with theirs.
+  struct alignas(64) Share {
+    std::atomic<int64_t> next;
+    int64_t end;
+  };
+  std::vector<Share> shares;
+  const Pool* pool;  // like `thread`, valid only while a task is unfinished
+  const Thread* thread;
   std::atomic<int> active{0};
   std::atomic<bool> failed{false};
   std::exception_ptr error;
@@ -24,73 +35,74 @@ struct Tasks::Shared {
   std::condition_variable idle;
 };
 
-namespace {
-
-// Falling asleep and waking takes about this long, so a shorter wait is better spent spinning.
-constexpr std::chrono::microseconds kSpin{100};
-
-template <typename F>
-bool spin_until(F done) {
-  if (done()) return true;
-  const auto deadline = std::chrono::steady_clock::now() + kSpin;
-  while (std::chrono::steady_clock::now() < deadline) {
-    if (done()) return true;
-  }
-  return false;
-}
-
-void fail(Tasks::Shared& shared) {
-  if (!shared.failed.exchange(true)) shared.error = std::current_exception();
-  shared.next = shared.count;
-}
-
-void work(Tasks::Shared& shared) {
-  ++shared.active;
+void work(const std::shared_ptr<Loop>& loop, size_t number) {
+  const size_t threads = loop->shares.size();
+  size_t exhausted = 0;
+  const NextTask next = [&]() -> int64_t {
+    for (; exhausted < threads; ++exhausted) {
+      Loop::Share& share = loop->shares[(number + exhausted) % threads];
+      if (const int64_t task = share.next++; task < share.end) return task;
+    }
+    return -1;
+  };
+  ++loop->active;
   try {
-    if (Tasks tasks(shared); tasks.advance()) (*shared.share)(tasks);
+    if (const int64_t first = next(); first >= 0) {
+      // Each thread wakes up to four more, so that none spends long on it.
+      for (size_t other = 4 * number + 1; other < std::min(4 * number + 5, threads); ++other) {
+        loop->pool->schedule([loop, other] { work(loop, other); });
+      }
+      (*loop->thread)(first, next);
+    }
   } catch (...) {
-    fail(shared);
+    if (!loop->failed.exchange(true)) loop->error = std::current_exception();
+    for (Loop::Share& share : loop->shares) share.next = share.end;
   }
-  if (--shared.active == 0) {
-    std::lock_guard lock(shared.mutex);
-    shared.idle.notify_all();
+  if (--loop->active == 0) {
+    std::lock_guard lock(loop->mutex);
+    loop->idle.notify_all();
   }
+}
+
+void run_alone(int64_t count, const Thread& thread, Meter* meter) {
+  int64_t task = 0;
+  double longest = 0;
+  auto start = meter ? Clock::now() : Clock::time_point();
+  thread(0, [&] {
+    if (meter) {
+      const auto now = Clock::now();
+      const double seconds = std::chrono::duration<double>(now - start).count();
+      meter->tasks += seconds, longest = std::max(longest, seconds), start = now;
+    }
+    return ++task < count ? task : -1;
+  });
+  if (meter) meter->longest += longest;
 }
 
 }  // namespace
 
-int64_t Tasks::spread() const {
-  const int64_t each = shared_.count / shared_.threads;
-  if (current_ >= each * shared_.threads) return current_;
-  return current_ % shared_.threads * each + current_ / shared_.threads;
-}
+void run_threads(const Pool& pool, int64_t count, int64_t cycles, const Thread& thread) {
+  if (count == 0) return;
+  const int64_t threads = std::min({int64_t{pool.threads}, count, cycles / kWorkPerThread});
+  if (threads <= 1 || pool.meter) return run_alone(count, thread, pool.meter);
 
-bool Tasks::advance() { return (current_ = shared_.next++) < shared_.count; }
+  const auto loop = std::make_shared<Loop>();
+  loop->shares = std::vector<Loop::Share>(threads);
+  for (int64_t i = 0; i < threads; ++i) {
+    loop->shares[i].next = count * i / threads, loop->shares[i].end = count * (i + 1) / threads;
+  }
+  loop->pool = &pool, loop->thread = &thread;
+  work(loop, 0);
 
-void Tasks::await(const std::atomic<int32_t>& turn, int32_t mine) const {
-  while (!spin_until([&] { return turn.load(std::memory_order_acquire) == mine; })) {
-    if (shared_.failed) throw std::runtime_error("another thread failed");
-    std::this_thread::yield();
+  auto idle = [&] { return loop->active == 0; };
+  const auto deadline = Clock::now() + std::chrono::microseconds(kSpinMicroseconds);
+  while (!idle() && Clock::now() < deadline) {
   }
-}
-
-void parallel(const Pool& pool, int64_t count, const std::function<void(Tasks&)>& share) {
-  const auto shared = std::make_shared<Tasks::Shared>();
-  shared->count = count;
-  shared->threads = std::max<int64_t>(std::min<int64_t>(pool.threads, count), 1);
-  shared->share = &share;
-  try {
-    for (int i = 1; i < shared->threads; ++i) pool.schedule([shared] { work(*shared); });
-  } catch (...) {
-    fail(*shared);
+  if (!idle()) {
+    std::unique_lock lock(loop->mutex);
+    loop->idle.wait(lock, idle);
   }
-  work(*shared);
-  auto idle = [&] { return shared->active == 0; };
-  if (!spin_until(idle)) {
-    std::unique_lock lock(shared->mutex);
-    shared->idle.wait(lock, idle);
-  }
-  if (shared->error) std::rethrow_exception(shared->error);
+  if (loop->error) std::rethrow_exception(loop->error);
 }
 
 }  // namespace jaxinterp

@@ -4,38 +4,41 @@
 // worker to start: it claims tasks too, and waits only for workers that have claimed one.
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <functional>
 
 namespace jaxinterp {
 
+// Seconds spent in tasks, and in the longest task of each loop.
+struct Meter {
+  double tasks = 0, longest = 0;
+};
+
 struct Pool {
   int threads = 1;
   std::function<void(std::function<void()>)> schedule;
+  Meter* meter = nullptr;  // if set, the caller runs every task itself and times it
 };
 
-// One thread's share of a loop: `do run(tasks.current()); while (tasks.advance());`.
-// Tasks are claimed in order, so a task may wait for an earlier one.
-class Tasks {
- public:
-  struct Shared;
-  explicit Tasks(Shared& shared) : shared_(shared) {}
+// Claims a task that no thread has had, or returns -1.
+using NextTask = std::function<int64_t()>;
 
-  int64_t current() const { return current_; }
-  // The current task under a renumbering that keeps threads far apart, so that they do not
-  // fault in the same fresh page.
-  int64_t spread() const;
-  bool advance();
-  // Waits until `turn` equals `mine`. Throws if another thread has failed.
-  void await(const std::atomic<int32_t>& turn, int32_t mine) const;
+void run_threads(const Pool& pool, int64_t count, int64_t work,
+                 const std::function<void(int64_t first, const NextTask&)>& thread);
 
- private:
-  Shared& shared_;
-  int64_t current_ = 0;
-};
+// Runs `count` tasks that take about `work` cycles in all. Each thread that gets one calls
+// `make_state()` once, and then `run(state, task)` for each. Rethrows the first exception.
+template <typename Make, typename Run>
+void parallel(const Pool& pool, int64_t count, int64_t work, Make make_state, Run run) {
+  run_threads(pool, count, work, [&](int64_t task, const NextTask& next) {
+    auto state = make_state();
+    for (; task >= 0; task = next()) run(state, task);
+  });
+}
 
-// Runs `share` on each thread that claims one of `count` tasks. Rethrows the first exception.
-void parallel(const Pool& pool, int64_t count, const std::function<void(Tasks&)>& share);
+template <typename Run>
+void parallel(const Pool& pool, int64_t count, int64_t work, Run run) {
+  parallel(pool, count, work, [] { return 0; }, [&](int, int64_t task) { run(task); });
+}
 
 }  // namespace jaxinterp

@@ -9,10 +9,18 @@
 #include <utility>
 #include <vector>
 
+#include "drivers/tuning.h"
+
 namespace jaxinterp {
 
 // Asks for huge pages, if the buffer is large: most of the cost of writing a fresh one is faults.
 void advise_huge_pages(void* data, size_t bytes);
+
+inline void prefetch_bytes(const void* data, int64_t bytes) {
+  for (int64_t at = 0; at < bytes; at += 64) {
+    __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(data) + at), 0, 2);
+  }
+}
 
 // The most scratch that was held at once since the last call.
 int64_t take_peak_scratch();
@@ -46,25 +54,20 @@ class Arena {
  public:
   char* allocate(int64_t bytes) {
     std::lock_guard lock(mutex_);
-    used_ += bytes;
     if (bytes > room_) {
-      room_ = std::max(bytes, kSlabBytes);
-      next_ = slabs_.emplace_back(room_).get();
+      room_ = std::max(bytes, pieces_.empty() ? 0 : kArenaBytes);
+      next_ = pieces_.emplace_back(room_).get();
     }
     const int64_t taken = std::min((bytes + 63) / 64 * 64, room_);
     room_ -= taken;
     return std::exchange(next_, next_ + taken);
   }
 
-  // The sum of the requests, which unlike the layout does not depend on their order.
-  int64_t used() const { return used_; }
-
  private:
-  static constexpr int64_t kSlabBytes = 4 << 20;
   std::mutex mutex_;
-  std::vector<Scratch<char>> slabs_;
+  std::vector<Scratch<char>> pieces_;
   char* next_ = nullptr;
-  int64_t room_ = 0, used_ = 0;
+  int64_t room_ = 0;
 };
 
 }  // namespace jaxinterp

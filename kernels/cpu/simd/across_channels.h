@@ -1,253 +1,235 @@
-// Gather and scatter with vectors across channels, from a table of taps.
+// Gather, dot and scatter with vectors across channels. The values are rows: their channel step
+// is 1.
 #pragma once
 
+#include "drivers/tuning.h"
 #include "microkernels.h"
-#include "simd/footprint.h"
-#include "simd/rows.h"
+#include "simd/addresses.h"
+#include "simd/dtypes.h"
 #include "simd/vec.h"
+#include "simd/weights.h"
 
 namespace jaxinterp::JAXINTERP_ISA {
 
-// Calls `f` with the number of taps where it is small enough to keep them in registers, else 0.
-template <typename F>
-JAXINTERP_INLINE void specialise_taps(int taps, F f) {
-  specialise<1, 2, 4, 8, 0>(taps, f);
-}
-
-// Where a cell's channels are. kCareful: it may be outside, which reads as zeros.
-template <bool kCareful, typename T>
-JAXINTERP_INLINE const T* cell_at(const T* cells, int32_t offset) {
-  if constexpr (!kCareful) return cells + offset;
-  alignas(64) static constexpr T kZeros[kMaxWidth] = {};
-  // Arithmetic, because a branch here would be mispredicted at every edge.
-  const uintptr_t outside = intptr_t{offset} >> 31;
-  const uintptr_t address = reinterpret_cast<uintptr_t>(cells) + offset * sizeof(T);
-  return reinterpret_cast<const T*>((address & ~outside) |
-                                    (reinterpret_cast<uintptr_t>(kZeros) & outside));
-}
-
-// Calls `visit(first, read)` for each vector of a row. `read(cell)` loads that part of a cell.
-// kCareful: a cell may end before the row does.
-template <typename T, int N, bool kCareful, typename F>
-JAXINTERP_INLINE void for_each_vector(int width, int readable, F visit) {
+// How rows are cut into vectors of N lanes. kOne: a row is at most one vector.
+template <typename T, int N, bool kOne, typename S = Plain<T>>
+struct Row {
   using V = Vec<T, N>;
-  const int whole = kCareful ? width - N : width;
-  for (int first = 0; first < whole; first += N) {
-    visit(first, [&](const T* cell) JAXINTERP_LAMBDA { return load<V>(cell + first); });
+  using Bits = typename S::Bits;
+  static constexpr bool kPlain = std::is_same_v<Bits, T>;
+  int channels;
+
+  // Calls `visit(first, lanes)` for each vector. `lanes` is a constant but for a ragged last one.
+  template <typename F>
+  JAXINTERP_INLINE void for_each_vector(F visit) const {
+    constexpr std::integral_constant<int, N> kAll;
+    if constexpr (kOne) return channels == N ? visit(0, kAll) : visit(0, channels);
+    int first = 0;
+    for (; first + N <= channels; first += N) visit(first, kAll);
+    if (first < channels) visit(first, channels - first);
   }
-  if constexpr (kCareful) {
-    visit(whole, [&](const T* cell)
-                     JAXINTERP_LAMBDA { return load_first<V>(cell + whole, readable - whole); });
+
+  // Part of a node. Lanes past `lanes` may hold anything.
+  static JAXINTERP_INLINE V read(uintptr_t node, int first, int lanes, const void* end) {
+    const Bits* from = reinterpret_cast<const Bits*>(node) + first;
+    using Raw = Vec<Bits, N>;
+    return S::template widen<T>(lanes == N ? load<Raw>(from)
+                                           : load_at_least<Raw>(from, lanes, end));
   }
+};
+
+// Calls `f` with the `Row` for this many channels of the working dtype.
+template <typename T, typename F>
+JAXINTERP_INLINE void with_row(int channels, F f) {
+  if constexpr (kVectorBytes == 64) {
+    if (channels <= kLanes<T> / 2) return f(Row<T, kLanes<T> / 2, true>{channels});
+  }
+  if constexpr (kLanes<T> > kMaxNarrow) {
+    if (channels <= kLanes<T>) return f(Row<T, kLanes<T>, true>{channels});
+  }
+  f(Row<T, kLanes<T>, false>{channels});
 }
 
-// Calls `f(lanes, careful, width)`, with a width known at compile time where it is one vector.
 template <typename T, typename F>
-JAXINTERP_INLINE void specialise_cells(int width, bool careful, F f) {
-  specialise_width<T>(width, [&](auto lanes) JAXINTERP_LAMBDA {
-    specialise<true, false>(careful, [&](auto constant) JAXINTERP_LAMBDA {
-      if (lanes < kLanes<T> || width == lanes) return f(lanes, constant, lanes);
-      if constexpr (lanes == kLanes<T>) f(lanes, constant, width);
-    });
+JAXINTERP_INLINE void with_row(int channels, Dtype dtype, F f) {
+  if (dtype == kDtypeOf<T>) return with_row<T>(channels, f);
+  with_other_dtype<T>(dtype, [&](auto stored) JAXINTERP_LAMBDA {
+    f(Row<T, kLanes<T>, false, decltype(stored)>{channels});
   });
 }
 
-template <typename T, int N, int kTaps, bool kCareful, typename Width>
-__attribute__((noinline)) void gather_cells(const Table<T>& table, int begin, int end,
-                                            const T* cells, int readable, T lost, bool multiply,
-                                            Width width, T* __restrict rows) {
-  using V = Vec<T, N>;
-  const int taps = kTaps ? kTaps : table.taps, pitch = table.pitch;
-  rows += begin * width;
-  for (int i = begin; i < end; ++i, rows += width) {
-    const int32_t* offsets = table.offset + i;
-    const T* weights = table.weight + i;
-    for_each_vector<T, N, kCareful>(width, readable, [&](int first, auto read) JAXINTERP_LAMBDA {
-      auto cell = [&](int tap) JAXINTERP_LAMBDA {
-        return read(cell_at<kCareful>(cells, offsets[tap * pitch]));
-      };
-      V sum = cell(0);
-      if constexpr (kTaps == 1) {
-        if (*weights != *weights) sum = splat<V>(lost);  // otherwise copies the bits
-      } else if constexpr (kTaps) {
-        sum *= *weights;
-        JAXINTERP_UNROLL
-        for (int tap = 1; tap < taps; ++tap) sum += weights[tap * pitch] * cell(tap);
-      } else {
-        // Two sums, so that each addition need not wait for the one before.
-        V other = taps % 2 ? V{} : weights[pitch] * cell(1);
-        sum *= *weights;
-        for (int tap = 2 - taps % 2; tap < taps; tap += 2) {
-          sum += weights[tap * pitch] * cell(tap);
-          other += weights[(tap + 1) * pitch] * cell(tap + 1);
-        }
-        sum += other;
-      }
-      store(rows + first, multiply ? sum * load<V>(rows + first) : sum);
+template <int kTaps, typename T, typename R>
+__attribute__((noinline)) void gather_nodes(const Stencil<T>& stencil, const Locations<T>& at,
+                                            const Footprints& footprints, const void* end,
+                                            const T* weights, R row, const View values,
+                                            Combine how) {
+  using V = typename R::V;
+  const int taps = kTaps ? kTaps : stencil.footprint, pitch = at.pitch, count = at.count;
+  const uintptr_t* addresses = footprints.addresses;
+  T* to = static_cast<T*>(values.data);
+  const bool padded = values.padded && values.step % kLanesOf<V> == 0;
+  for (int i = 0; i < count; ++i, to += values.step) {
+    uintptr_t nodes[kTaps + 1];
+    V scales[kTaps + 1];
+    for (int tap = 0; tap < kTaps; ++tap) {
+      nodes[tap] = addresses[tap * pitch + i], scales[tap] = broadcast<V>(weights[tap * pitch + i]);
+    }
+    row.for_each_vector([&](int first, auto lanes) JAXINTERP_LAMBDA {
+      const V sum = weighted_sum<kTaps>(
+          stencil, taps,
+          [&](int tap) JAXINTERP_LAMBDA {
+            return kTaps ? scales[tap] : broadcast<V>(weights[tap * pitch + i]);
+          },
+          [&](int tap) JAXINTERP_LAMBDA {
+            return R::read(kTaps ? nodes[tap] : addresses[tap * pitch + i], first, lanes, end);
+          });
+      write(to + first, sum, padded ? kLanesOf<V> : lanes, how);
     });
   }
 }
 
 template <typename T>
-void gather_rows(const Table<T>& table, const T* cells, int readable, T lost, bool multiply,
-                 int width, T* rows) {
-  for (int begin = 0; begin < table.count;) {
-    const uint32_t edges = table.edges >> begin / kGroup;
-    const bool careful = edges & 1;
-    const int groups = __builtin_ctz((careful ? ~edges : edges) | 1u << kPitch / kGroup);
-    const int end = min(begin + groups * kGroup, table.count);
-    specialise_cells<T>(width, careful, [&](auto n, auto care, auto own) JAXINTERP_LAMBDA {
-      specialise_taps(table.taps, [&](auto taps) JAXINTERP_LAMBDA {
-        gather_cells<T, decltype(n)::value, taps, decltype(care)::value>(
-            table, begin, end, cells, readable, lost, multiply, own, rows);
+void gather_rows(const Stencil<T>& stencil, const Locations<T>& at, const Footprints& footprints,
+                 const Region& region, const T* weights, int channels, const View& values,
+                 Combine how) {
+  with_row<T>(channels, region.dtype, [&](auto row) {
+    auto run = [&](auto taps) {
+      gather_nodes<taps>(stencil, at, footprints, region.end, weights, row, values, how);
+    };
+    if constexpr (decltype(row)::kPlain) return specialise_taps(stencil.footprint, run);
+    run(std::integral_constant<int, 0>());
+  });
+}
+
+// Takes kTogether taps at a time, so that each part of a point's row is loaded once for them.
+template <int kTogether, typename T, typename R>
+__attribute__((noinline)) void dot_nodes(const Locations<T>& at, const Footprints& footprints,
+                                         const void* end, R row, const View values,
+                                         T* __restrict dots) {
+  using V = typename R::V;
+  constexpr int kN = kLanesOf<V>;
+  const int count = at.count, pitch = at.pitch;
+  for (int i = 0; i < count; i += kLanes<T>) {
+    for (int tap = 0; tap < footprints.runs; tap += kTogether) {
+      Vec<T> partial[kTogether][kN];
+      for (int lane = 0; lane < kLanes<T>; ++lane) {
+        const int point = min(i + lane, count - 1);
+        const T* own = static_cast<const T*>(values.data) + point * values.step;
+        uintptr_t nodes[kTogether];
+        V sums[kTogether] = {};
+        for (int k = 0; k < kTogether; ++k)
+          nodes[k] = footprints.addresses[(tap + k) * pitch + point];
+        row.for_each_vector([&](int first, auto lanes) JAXINTERP_LAMBDA {
+          prefetch(own + first, kRowsAhead);
+          const V value = lanes == kN ? load<V>(own + first) : load_first<V>(own + first, lanes);
+          for (int k = 0; k < kTogether; ++k) {
+            const V node = R::read(nodes[k], first, lanes, end);
+            sums[k] += value * (iota<Mask<V>>() < int{lanes} ? node : V{});
+          }
+        });
+        for (int k = 0; k < kTogether; ++k)
+          store(reinterpret_cast<T*>(partial[k]) + lane * kN, sums[k]);
+      }
+      for (int k = 0; k < kTogether; ++k)
+        store(dots + (tap + k) * pitch + i, sum_each<kN>(partial[k]));
+    }
+  }
+}
+
+template <typename T>
+void dot_rows(const Locations<T>& at, const Footprints& footprints, const Region& region,
+              int channels, const View& values, T* dots) {
+  with_row<T>(channels, region.dtype, [&](auto row) {
+    auto run = [&](auto together) {
+      dot_nodes<together>(at, footprints, region.end, row, values, dots);
+    };
+    const int together = footprints.runs % 4 == 0 ? 4 : 2 - footprints.runs % 2;
+    if constexpr (decltype(row)::kPlain) return specialise<4, 2, 1>(together, run);
+    run(std::integral_constant<int, 1>());
+  });
+}
+
+// Cuts fewer than 2 * kPiece lanes into powers of two, and calls `visit(first, piece)` for each.
+template <int kPiece, typename F>
+JAXINTERP_INLINE void for_each_piece(int first, int lanes, F visit) {
+  if (lanes & kPiece) visit(first, std::integral_constant<int, kPiece>());
+  if constexpr (kPiece > 1) for_each_piece<kPiece / 2>(first + (lanes & kPiece), lanes, visit);
+}
+
+template <int kTaps, typename T, typename R>
+__attribute__((noinline)) void scatter_nodes(const Locations<T>& at, const Footprints& footprints,
+                                             const T* weights, R row, int width, const View values,
+                                             const uint16_t* rows, bool shuffle) {
+  using V = typename R::V;
+  constexpr int kN = kLanesOf<V>;
+  const int taps = kTaps ? kTaps : footprints.runs, pitch = at.pitch, count = at.count;
+  const uintptr_t* addresses = footprints.addresses;
+  const bool padded = width >= round_up(row.channels, kN);
+  auto row_of = [&](int i) JAXINTERP_LAMBDA {
+    return static_cast<const T*>(values.data) + (rows ? rows[i] : i) * values.step;
+  };
+  const int64_t next_block = count * values.step * sizeof(T);
+  for_each_reached(footprints.reached, count, shuffle, [&](int64_t i) JAXINTERP_LAMBDA {
+    const T* own = row_of(i);
+    const int64_t ahead =
+        rows ? (row_of(min<int64_t>(i + kPointsAhead, count - 1)) - own) * sizeof(T) : next_block;
+    uintptr_t nodes[kTaps + 1];
+    T scales[kTaps + 1];
+    repeat<kTaps>(0, [&](int tap) JAXINTERP_LAMBDA {
+      nodes[tap] = addresses[tap * pitch + i], scales[tap] = weights[tap * pitch + i];
+    });
+    auto add = [&](int first, auto value) JAXINTERP_LAMBDA {
+      using Part = decltype(value);
+      repeat<kTaps>(taps, [&](int tap) JAXINTERP_LAMBDA {
+        T* node = reinterpret_cast<T*>(kTaps ? nodes[tap] : addresses[tap * pitch + i]) + first;
+        store(node, load<Part>(node) + (kTaps ? scales[tap] : weights[tap * pitch + i]) * value);
+      });
+    };
+    row.for_each_vector([&](int first, auto lanes) JAXINTERP_LAMBDA {
+      prefetch(own + first, ahead);
+      if (lanes == kN) return add(first, load<V>(own + first));
+      if (padded) return add(first, load_first<V>(own + first, lanes));
+      // A load cannot take its data from a masked store, and would wait for it to reach the cache.
+      for_each_piece<kN / 2>(first, lanes, [&](int start, auto piece) JAXINTERP_LAMBDA {
+        add(start, load<Vec<T, piece>>(own + start));
       });
     });
-    begin = end;
-  }
-}
-
-// Replaces each tap's weight with the dot product of its cell and its point's row.
-template <typename T, int N, bool kCareful, typename Width>
-__attribute__((noinline)) void dot_cells(Table<T>& table, const T* cells, int readable, Width width,
-                                         const T* rows) {
-  using V = Vec<T, N>;
-  const int count = table.count;
-  for (int tap = 0; tap < table.taps; ++tap) {
-    const int32_t* offsets = table.offset + tap * table.pitch;
-    for (int i = 0; i < count; i += kLanes<T>) {
-      Vec<T> partial[N];
-      JAXINTERP_UNROLL
-      for (int k = 0; k < N; ++k) {
-        partial[k] = join_all<Vec<T>, V>([&](int j) JAXINTERP_LAMBDA {
-          // The offsets run to the end of the vector, and the rows' buffer does.
-          const int point = i + k * (kLanes<T> / N) + j;
-          const T* cell = cell_at<kCareful>(cells, offsets[point]);
-          V sum = -V{};
-          for_each_vector<T, N, kCareful>(
-              width, readable, [&](int first, auto read) JAXINTERP_LAMBDA {
-                sum += load<V>(rows + point * width + first) * read(cell);
-              });
-          return sum;
-        });
-      }
-      // A tap outside ignores its row, even NaN.
-      store(table.weight + tap * table.pitch + i,
-            if_negative(load<Indices<T>>(offsets + i), Vec<T>{}, sum_each<N>(partial)));
-    }
-  }
-}
-
-template <typename T>
-void contract_rows(const Stencil<T>& stencil, const Spots<T>& spots, Table<T>& table,
-                   const T* cells, int readable, int width, const T* rows, T* slopes) {
-  const bool careful = table.edges || readable < width;
-  specialise_cells<T>(width, careful, [&](auto n, auto care, auto own) JAXINTERP_LAMBDA {
-    dot_cells<T, n, care>(table, cells, readable, own, rows);
-  });
-  specialise(stencil, [&](auto dims, auto taps) JAXINTERP_LAMBDA {
-    const Footprint<T, dims, taps == 2 ? 2 : 0> footprint(stencil, spots, Window{});
-    for (int i = 0; i < spots.count; i += kLanes<T>) {
-      auto dots = [&](int tap) JAXINTERP_LAMBDA {
-        return load<Vec<T>>(table.weight + tap * table.pitch + i);
-      };
-      footprint.add_slopes(i, dots, slopes);
-    }
   });
 }
 
-template <typename T, int N, int kTaps, typename Width>
-__attribute__((noinline)) void scatter_cells(const Table<T>& table, const T* rows, int64_t step,
-                                             Width width, T* __restrict cells) {
-  using V = Vec<T, N>;
-  const int taps = kTaps ? kTaps : table.taps, pitch = table.pitch, count = table.count;
-  auto row_of = [&](int i, int first) JAXINTERP_LAMBDA {
-    prefetch(rows + i * step + first, count * step * sizeof(T));  // the next block's
-    return load<V>(rows + i * step + first);
-  };
-  auto add = [&](int i) JAXINTERP_LAMBDA {
-    if constexpr (kTaps) {
-      T* at[kTaps];
-      V weights[kTaps];
-      for (int tap = 0; tap < taps; ++tap) {
-        at[tap] = cells + table.offset[tap * pitch + i];
-        weights[tap] = splat<V>(table.weight[tap * pitch + i]);
-      }
-      for (int first = 0; first < width; first += N) {
-        const V row = row_of(i, first);
-        for (int tap = 0; tap < taps; ++tap)
-          store(at[tap] + first, load<V>(at[tap] + first) + weights[tap] * row);
-      }
-    } else {
-      for (int first = 0; first < width; first += N) {
-        const V row = row_of(i, first);
-        for (int tap = 0; tap < taps; ++tap) {
-          T* cell = cells + table.offset[tap * pitch + i] + first;
-          store(cell, load<V>(cell) + table.weight[tap * pitch + i] * row);
-        }
-      }
-    }
-  };
-  // Neighbouring points share cells, and would each wait for the other's sum. Take distant ones.
-  // With one tap, reading the rows in order matters more.
-  const int quarter = kTaps == 1 ? 0 : count / 4;
-  for (int i = 0; i < quarter; ++i) {
-    for (int k = 0; k < 4; ++k) add(k * quarter + i);
-  }
-  for (int i = 4 * quarter; i < count; ++i) add(i);
-}
-
-// One channel. Two taps that are neighbours in memory, as most are, are added as one pair.
 template <typename T>
-void scatter_scalars(const Table<T>& table, const T* values, T* __restrict cells) {
-  using V = Vec<T>;
-  using I = Indices<T>;
-  using Pair = Vec<T, 2>;
-  const int pitch = table.pitch, count = table.count;
-  for (int tap = 0; tap < table.taps; tap += 2) {
-    const int32_t* offsets = table.offset + tap * pitch;
-    const T* weights = table.weight + tap * pitch;
-    auto add_one = [&](int entry, int i) { cells[offsets[entry]] += weights[entry] * values[i]; };
-    if (tap + 1 == table.taps) {
-      for (int i = 0; i < count; ++i) add_one(i, i);
-      break;
-    }
-    alignas(64) int32_t places[kPitch];
-    alignas(64) T pairs[2 * kPitch];
-    int end = 0;
-    for (int i = 0; i < count; i += kLanes<T>) {
-      const I low = load<I>(offsets + i), high = load<I>(offsets + pitch + i);
-      const I paired = (high == low + 1) & ~low;
-      if (!any_negative(~(low & high))) continue;
-      store(places + end, paired < 0 ? low : -2 * (iota<I>() + 1));
-      const V value = load<V>(values + i);
-      V both[2] = {load<V>(weights + i) * value, load<V>(weights + pitch + i) * value};
-      interleave<2>(both);
-      store(pairs + 2 * end, both[0]), store(pairs + 2 * end + kLanes<T>, both[1]);
-      end += kLanes<T>;
-      for (uint32_t odd = signs(~paired & ~(low & high)); odd; odd &= odd - 1) {
-        const int point = i + __builtin_ctz(odd);
-        add_one(point, point), add_one(pitch + point, point);
-      }
-    }
-    // Neighbouring points' pairs overlap, and a load that straddles a pending store must wait.
-    constexpr int kStride = 4;
-    for (int first = 0; first < kStride; ++first) {
-      _Pragma("GCC unroll 4") for (int i = first; i < end; i += kStride) {
-        store(cells + places[i], load<Pair>(cells + places[i]) + load<Pair>(pairs + 2 * i));
-      }
-    }
-  }
-}
-
-template <typename T>
-void scatter_rows(const Table<T>& table, const T* rows, int64_t step, int width, T* cells) {
-  if (width == 1) return scatter_scalars(table, rows, cells);
-  specialise_taps(table.taps, [&](auto taps) JAXINTERP_LAMBDA {
-    constexpr int kTaps = taps;
-    specialise_cells<T>(width, false, [&](auto n, auto, auto own) JAXINTERP_LAMBDA {
-      scatter_cells<T, n, kTaps>(table, rows, step, own, cells);
+void scatter_rows(const Locations<T>& at, const Footprints& footprints, const T* weights,
+                  int channels, int width, const View& values, const uint16_t* rows, bool shuffle) {
+  with_row<T>(channels, [&](auto row) {
+    specialise_taps(footprints.runs, [&](auto taps) {
+      scatter_nodes<taps>(at, footprints, weights, row, width, values, rows, shuffle);
     });
   });
+}
+
+// Writes `sums` up to the end of the last vector of points.
+template <typename T>
+void sum_channels(const View& values, int count, int channels, bool add, T* sums) {
+  using V = Vec<T>;
+  const T* const data = static_cast<const T*>(values.data);
+  for (int i = 0; i < count; i += kLanes<T>) {
+    V total = add ? load<V>(sums + i) : V{};
+    if (values.step == 1) {
+      for (int c = 0; c < channels; ++c) total += load<V>(data + c * values.channel_step + i);
+    } else {
+      V partial[kLanes<T>] = {};
+      for (int lane = 0; lane < min(count - i, kLanes<T>); ++lane) {
+        const T* row = data + (i + lane) * values.step;
+        Row<T, kLanes<T>, false>{channels}.for_each_vector(
+            [&](int first, auto lanes) JAXINTERP_LAMBDA {
+              partial[lane] +=
+                  lanes == kLanes<T> ? load<V>(row + first) : load_first<V>(row + first, lanes);
+            });
+      }
+      total += sum_each<kLanes<T>>(partial);
+    }
+    store(sums + i, total);
+  }
 }
 
 }  // namespace jaxinterp::JAXINTERP_ISA

@@ -1,203 +1,146 @@
-// Gather and contract with vectors across points, reading the grid where it lies.
+// Gather, dot and scatter with vectors across points. The values are planes: their step is 1.
 #pragma once
 
+#include "drivers/tuning.h"
 #include "microkernels.h"
-#include "simd/footprint.h"
-#include "simd/rows.h"
+#include "simd/addresses.h"
 #include "simd/vec.h"
-#include "simd/widen.h"
+#include "simd/weights.h"
 
 namespace jaxinterp::JAXINTERP_ISA {
 
-// Fetches the taps of a block, one vector of points and one channel at a time.
-template <typename T, int kDims, int kTaps, bool kPlain>
-class Reader {
- public:
-  using Taps = Footprint<T, kDims, kTaps, std::conditional_t<kPlain, int32_t, int64_t>>;
-  using V = Vec<T>;
-
-  JAXINTERP_INLINE Reader(const Taps& footprint, const Source& source)
-      : footprint_(footprint),
-        source_(source),
-        paired_(kPlain && footprint.taps() > 1 && source.window.stride[kDims - 1] == 1 &&
-                source.window.size[kDims - 1] > 1) {}
-
-  // Calls `visit(fetch, reached)` for the vector at `i`. `fetch(c, use)` calls `use(tap, nodes)`
-  // for each tap of channel c. `reached` is negative for the points with no tap inside.
-  template <typename F>
-  JAXINTERP_INLINE void operator()(int i, F visit) const {
-    const int total = footprint_.total();
-    typename Taps::Offsets offsets[Taps::kCapacity];
-    const bool interior = footprint_.interior(i, offsets[0]);
-    if constexpr (kPlain) {
-      if (interior && (paired_ || kTaps == 1)) return read_interior(offsets[0], visit);
-    }
-    if (interior) {
-      for (int tap = 1; tap < total; ++tap) offsets[tap] = offsets[0] + footprint_.step(tap);
-    } else {
-      footprint_.offsets(i, offsets);
-    }
-    auto reached = offsets[0];
-    for (int tap = 1; tap < total; ++tap) reached &= offsets[tap];
-    if constexpr (kPlain) {
-      read_edge(offsets, reached, visit);
-    } else {
-      visit(
-          [&](int c, auto use) JAXINTERP_LAMBDA {
-            V nodes[Taps::kCapacity];
-            gather_any<T>(source_, source_.channels.offsets[c], offsets, total, nodes);
-            for (int tap = 0; tap < total; ++tap) use(tap, nodes[tap]);
-          },
-          convert<int32_t>(reached < 0));
-    }
-  }
-
- private:
-  using I = Indices<T>;
-
-  template <typename F>
-  JAXINTERP_INLINE void read_interior(I offsets, F visit) const {
-    const int taps = footprint_.taps(), total = footprint_.total();
-    int32_t first[kLanes<T>];
-    store(first, offsets);
-    asm("" : "+m"(first));  // loading each lane from memory beats extracting it
-    visit(
-        [&](int c, auto use) JAXINTERP_LAMBDA {
-          if constexpr (kTaps == 1) return use(0, gather(channel(c), first));
-          for (int row = 0; row < total; row += taps) {
-            const T* from = channel(c) + footprint_.step(row);
-            for (int j = 0; j < taps; j += 2) {
-              const int odd = j + 1 == taps;  // then the last pair overlaps the one before
-              V both[2];
-              gather_pairs(from + j - odd, first, both);
-              if (!odd) use(row + j, both[0]);
-              use(row + j + 1 - odd, both[1]);
-            }
-          }
-        },
-        I{});
-  }
-
-  // Two taps still lie within one pair of neighbours, unless they wrap around.
-  template <typename F>
-  JAXINTERP_INLINE void read_edge(const I* offsets, I reached, F visit) const {
-    const int total = footprint_.total();
-    int32_t places[Taps::kCapacity][kLanes<T>];
-    const bool empty = !any_negative(~reached);
-    bool paired = kTaps && kTaps % 2 == 0 && paired_ && !empty;
-    if (paired) {
-      I apart{};
-      for (int tap = 0; tap < total; tap += 2) {
-        const I place = max(max(offsets[tap], offsets[tap + 1]) - 1, I{});
-        const I lower = min(offsets[tap], offsets[tap + 1]);
-        apart |= (lower - place) & ~lower;
-        store(places[tap], place);
-      }
-      paired = !any_negative(apart);
-    }
-    for (int tap = 0; !paired && !empty && tap < total; ++tap)
-      store(places[tap], max(offsets[tap], I{}));
-    asm("" : "+m"(places));
-    visit(
-        [&](int c, auto use) JAXINTERP_LAMBDA {
-          if (empty) {
-            for (int tap = 0; tap < total; ++tap) use(tap, V{});
-          } else if (paired) {
-            for (int tap = 0; tap < total; tap += 2) {
-              V both[2];
-              gather_pairs(channel(c), places[tap], both);
-              for (int j = 0; j < 2; ++j) {
-                const V node =
-                    if_negative(load<I>(places[tap]) - offsets[tap + j], both[1], both[0]);
-                use(tap + j, if_negative(offsets[tap + j], V{}, node));
-              }
-            }
-          } else {
-            for (int tap = 0; tap < total; ++tap) {
-              use(tap, if_negative(offsets[tap], V{}, gather(channel(c), places[tap])));
-            }
-          }
-        },
-        reached);
-  }
-
-  JAXINTERP_INLINE const T* channel(int c) const {
-    return static_cast<const T*>(source_.data) + source_.channels.offsets[c];
-  }
-
-  const Taps& footprint_;
-  const Source source_;
-  const bool paired_;
-};
-
-template <typename T, int kDims, int kTaps, bool kPlain>
-void gather_block(const Stencil<T>& stencil, const Spots<T>& spots, const Source& source, T* values,
-                  const int64_t* offsets, Store how) {
-  using Read = Reader<T, kDims, kTaps, kPlain>;
-  using V = Vec<T>;
-  const typename Read::Taps footprint(stencil, spots, source.window);
-  const Read read(footprint, source);
-  const int count = spots.count, channels = source.channels.count;
-  for (int i = 0; i < count; i += kLanes<T>) {
-    V weights[Read::Taps::kCapacity];
-    footprint.weights(i, weights);
-    read(i, [&](auto fetch, auto) JAXINTERP_LAMBDA {
-      for (int c = 0; c < channels; ++c) {
-        V sum = splat<V>(-T(0));
-        fetch(c, [&](int tap, V nodes) JAXINTERP_LAMBDA {
-          if (footprint.taps() == 1) {
-            sum = weights[0] == weights[0] ? nodes : splat<V>(stencil.lost);  // copies the bits
-          } else {
-            sum += weights[tap] * nodes;
-          }
-        });
-        write(values + offsets[c] + i, sum, count - i, how);
-      }
-    });
-  }
-}
-
-template <typename T, int kDims, int kTaps, bool kPlain>
-void contract_block(const Stencil<T>& stencil, const Spots<T>& spots, const Source& source,
-                    const T* values, const int64_t* offsets, T* slopes) {
-  using Read = Reader<T, kDims, kTaps, kPlain>;
-  using V = Vec<T>;
-  const typename Read::Taps footprint(stencil, spots, source.window);
-  const Read read(footprint, source);
-  const int count = spots.count, channels = source.channels.count, total = footprint.total();
-  for (int i = 0; i < count; i += kLanes<T>) {
-    V dots[Read::Taps::kCapacity];  // of the values with each tap, over the channels
-    for (int tap = 0; tap < total; ++tap) dots[tap] = V{};
-    read(i, [&](auto fetch, Indices<T> reached) JAXINTERP_LAMBDA {
-      for (int c = 0; c < channels; ++c) {
-        prefetch(values + offsets[c] + i, ahead_of(count));
-        const V own = load_first<V>(values + offsets[c] + i, min(count - i, kLanes<T>));
-        const V value = if_negative(reached, V{}, own);
-        fetch(c, [&](int tap, V nodes) JAXINTERP_LAMBDA { dots[tap] += value * nodes; });
-      }
-    });
-    footprint.add_slopes(i, [&](int tap) JAXINTERP_LAMBDA { return dots[tap]; }, slopes);
-  }
-}
-
 template <typename T>
-void gather_points(const Stencil<T>& stencil, const Spots<T>& spots, const Source& source,
-                   T* values, const int64_t* offsets, Store how) {
-  specialise(stencil, [&](auto dims, auto taps) JAXINTERP_LAMBDA {
-    const auto leaf =
-        source.plain ? gather_block<T, dims, taps, true> : gather_block<T, dims, 0, false>;
-    leaf(stencil, spots, source, values, offsets, how);
+void gather_points(const Stencil<T>& stencil, const Locations<T>& at, const T* weights,
+                   const T* nodes, int channels, const View& values, Combine how) {
+  using V = Vec<T>;
+  const int count = at.count, pitch = at.pitch;
+  specialise_taps(stencil.footprint, [&](auto known) {
+    const int taps = known ? known : stencil.footprint;
+    for (int c = 0; c < channels; ++c) {
+      T* const plane = static_cast<T*>(values.data) + c * values.channel_step;
+      for (int i = 0; i < count; i += kLanes<T>) {
+        const V sum = weighted_sum<decltype(known)::value>(
+            stencil, taps,
+            [&](int tap) JAXINTERP_LAMBDA { return load<V>(weights + tap * pitch + i); },
+            [&](int tap)
+                JAXINTERP_LAMBDA { return load<V>(nodes + (tap * channels + c) * pitch + i); });
+        if (how != Combine::kStream) prefetch(plane + i, kStreamAhead);
+        write(plane + i, sum, count - i, how);
+      }
+    }
   });
 }
 
 template <typename T>
-void contract_points(const Stencil<T>& stencil, const Spots<T>& spots, const Source& source,
-                     const T* values, const int64_t* offsets, T* slopes) {
-  specialise(stencil, [&](auto dims, auto taps) JAXINTERP_LAMBDA {
-    constexpr int kTaps = taps == 1 ? 0 : taps;  // a single tap has no slope to speed up
-    const auto leaf =
-        source.plain ? contract_block<T, dims, kTaps, true> : contract_block<T, dims, 0, false>;
-    leaf(stencil, spots, source, values, offsets, slopes);
+void dot_points(const Stencil<T>& stencil, const Locations<T>& at, const T* nodes, int channels,
+                const View& values, bool add, T* dots) {
+  using V = Vec<T>;
+  const int count = at.count, pitch = at.pitch, taps = stencil.footprint;
+  const T* const planes = static_cast<const T*>(values.data);
+  const int64_t apart = values.channel_step;
+  specialise<1, 2, 3, kMaxNarrow>(channels, [&](auto known) {
+    for (int i = 0; i < count; i += kLanes<T>) {
+      V own[known];
+      for (int c = 0; c < known; ++c) own[c] = load_ahead(planes + c * apart + i, count - i);
+      for (int tap = 0; tap < taps; ++tap) {
+        V dot = add ? load<V>(dots + tap * pitch + i) : V{};
+        for (int c = 0; c < known; ++c)
+          dot += own[c] * load<V>(nodes + (tap * known + c) * pitch + i);
+        store(dots + tap * pitch + i, dot);
+      }
+    }
+  });
+}
+
+// Adds exactly kCount numbers, so that it never touches another thread's.
+template <int kCount, typename T>
+JAXINTERP_INLINE void add_exactly(T* to, const T* from) {
+  if constexpr (kCount == 1) {
+    *to += *from;
+  } else if constexpr (kCount > 1) {
+    constexpr int kWhole = kCount >= 8 ? 8 : kCount >= 4 ? 4 : 2;
+    using V = Vec<T, (kWhole < kLanes<T> ? kWhole : kLanes<T>)>;
+    store(to, load<V>(to) + load<V>(from));
+    add_exactly<kCount - kLanesOf<V>>(to + kLanesOf<V>, from + kLanesOf<V>);
+  }
+}
+
+// A run has kCount numbers: each channel of each of its taps.
+template <typename T, int kCount>
+__attribute__((noinline)) void scatter_runs(const Locations<T>& at, const Footprints& footprints,
+                                            const T* weights, Plane plane, const View& values,
+                                            bool shuffle, T* scratch) {
+  using V = Vec<T>;
+  constexpr int kSlot = kCount > 4 ? 8 : kCount > 2 ? 4 : kCount;
+  const int count = at.count, pitch = at.pitch, span = footprints.span, channels = plane.channels;
+
+  // What each point adds to each run, side by side.
+  T* const amounts = scratch;
+  for (int r = 0; r < footprints.runs; ++r) {
+    const T *weight[kCount], *value[kCount];
+    for (int e = 0, j = 0, c = 0; e < kCount; ++e, ++c) {
+      if (c == channels) ++j, c = 0;
+      weight[e] = weights + (r * span + j) * pitch;
+      value[e] = static_cast<const T*>(values.data) + c * values.channel_step;
+    }
+    auto products = [&](int i, auto read) JAXINTERP_LAMBDA {
+      V v[kSlot] = {};
+      JAXINTERP_UNROLL
+      for (int e = 0; e < kCount; ++e) v[e] = load<V>(weight[e] + i) * read(value[e] + i);
+      interleave<kSlot>(v);
+      JAXINTERP_UNROLL
+      for (int k = 0; k < kSlot; ++k)
+        store(amounts + (r * pitch + i) * kSlot + k * kLanes<T>, v[k]);
+    };
+    int i = 0;
+    for (; i + kLanes<T> <= count; i += kLanes<T>) {
+      for (int c = 0; r == 0 && c < channels; ++c) prefetch(value[c] + i, kStreamAhead);
+      products(i, [](const T* from) JAXINTERP_LAMBDA { return load<V>(from); });
+    }
+    if (i < count) {
+      products(i, [&](const T* from) JAXINTERP_LAMBDA { return load_first<V>(from, count - i); });
+    }
+  }
+
+  const uintptr_t* addresses = footprints.addresses;
+  if (footprints.edges && plane.shift) {
+    auto* shifted = reinterpret_cast<uintptr_t*>(amounts + footprints.runs * pitch * kSlot);
+    shift_addresses(at, footprints, plane.shift, shifted);
+    addresses = shifted, plane.shift = 0;
+  }
+  auto add_broken = [&footprints, addresses, amounts, pitch, span, channels](int i)
+                        __attribute__((noinline)) {
+                          for (int r = 0; r < footprints.runs; ++r) {
+                            const uintptr_t address = addresses[r * pitch + i];
+                            for (int j = 0; j < span && !is_spare(address, footprints); ++j) {
+                              const int64_t along = footprints.along[j][i];
+                              if (along == kUndefined) continue;
+                              T* node = reinterpret_cast<T*>(address) + along * channels;
+                              const T* amount = amounts + (r * pitch + i) * kSlot + j * channels;
+                              for (int c = 0; c < kMaxNarrow && c < channels; ++c)
+                                node[c] += amount[c];
+                            }
+                          }
+                        };
+  specialise<1, 2, 4, 0>(footprints.runs, [&](auto known) JAXINTERP_LAMBDA {
+    const int runs = known ? known : footprints.runs;
+    const int64_t shift = plane.shift;
+    for_each_reached(footprints.reached, count, shuffle, [&](uint64_t i) JAXINTERP_LAMBDA {
+      if (__builtin_expect(footprints.broken[i / kGroup] >> i % kGroup & 1, 0))
+        return add_broken(i);
+      repeat<decltype(known)::value>(runs, [&](int64_t r) JAXINTERP_LAMBDA {
+        add_exactly<kCount>(reinterpret_cast<T*>(addresses[r * pitch + i] + shift),
+                            amounts + (r * pitch + i) * kSlot);
+      });
+    });
+  });
+}
+
+template <typename T>
+void scatter_points(const Locations<T>& at, const Footprints& footprints, const T* weights,
+                    Plane plane, const View& values, bool shuffle, T* scratch) {
+  specialise<1, 2, 3, 4, 5, 6, 8>(footprints.span * plane.channels, [&](auto count) {
+    scatter_runs<T, count>(at, footprints, weights, plane, values, shuffle, scratch);
   });
 }
 

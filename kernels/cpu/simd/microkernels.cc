@@ -1,39 +1,51 @@
-// Compiled once for each instruction set, which JAXINTERP_ISA names.
+// Compiled once for each instruction set and working dtype. JAXINTERP_ISA and JAXINTERP_REAL name
+// them, and JAXINTERP_TABLE names the result.
 #include "microkernels.h"
 
 #include "simd/across_channels.h"
 #include "simd/across_points.h"
+#include "simd/addresses.h"
 #include "simd/boundary.h"
-#include "simd/footprint.h"
-#include "simd/prefetch.h"
-#include "simd/rows.h"
-
-#define JAXINTERP_QUOTE(name) #name
-#define JAXINTERP_NAME(name) JAXINTERP_QUOTE(name)
+#include "simd/copy.h"
+#include "simd/fetch.h"
+#include "simd/filter.h"
+#include "simd/ramps.h"
+#include "simd/weights.h"
+#include "simd/windows.h"
 
 namespace jaxinterp::JAXINTERP_ISA {
 
-template <typename T>
-constexpr Leaves<T> kLeaves = {kLanes<T>,
-                               locate<T>,
-                               fold_range,
-                               prefetch_taps<T>,
-                               gather_points<T>,
-                               contract_points<T>,
-                               find_outside<T>,
-                               tabulate<T>,
-                               gather_rows<T>,
-                               contract_rows<T>,
-                               scatter_rows<T>,
-                               sum_rows<T>,
-                               load_rows<T>,
-                               store_rows<T>,
-                               find_tiles<T>,
-                               filter_rows<T>,
-                               fence};
+using T = JAXINTERP_REAL;
 
-extern const InstructionSet kInstructionSet;
-const InstructionSet kInstructionSet = {JAXINTERP_NAME(JAXINTERP_ISA), kLeaves<float>,
-                                        kLeaves<double>};
+extern const Microkernels<T> JAXINTERP_TABLE;
+const Microkernels<T> JAXINTERP_TABLE = {kLanes<T>,
+                                         locate<T>,
+                                         fold_range,
+                                         find_ranges,
+                                         address<T>,
+                                         prefetch_runs<T>,
+                                         weigh<T>,
+                                         slopes<T>,
+                                         add_cval<T>,
+                                         fetch<T>,
+                                         gather_points<T>,
+                                         dot_points<T>,
+                                         scatter_points<T>,
+                                         find_windows<T>,
+                                         gather_windows<T>,
+                                         contract_windows<T>,
+                                         scatter_windows<T>,
+                                         gather_rows<T>,
+                                         dot_rows<T>,
+                                         scatter_rows<T>,
+                                         sum_channels<T>,
+                                         sum_points<T>,
+                                         accumulate<T>,
+                                         follow_ramp<T>,
+                                         ramp_gradient<T>,
+                                         copy<T>,
+                                         filter_rows<T>,
+                                         convolve_rows<T>,
+                                         fence};
 
 }  // namespace jaxinterp::JAXINTERP_ISA
