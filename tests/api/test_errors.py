@@ -209,7 +209,8 @@ def test_an_easy_mistake_gets_the_shapes_and_its_own_cure(f, changes, facts, cur
 @pytest.mark.parametrize(
     ("f", "changes", "message"),
     [
-        (map_coordinates, dict(input=zeros(2, 2, 2, 2), coordinates=zeros(4)), "3 axes, not 4"),
+        (map_coordinates, dict(input=zeros(*[2] * 7), coordinates=zeros(7)), "6 axes, not 7"),
+        (map_coordinates, dict(input=zeros(*[2] * 5), coordinates=zeros(5), order=3), "256 taps"),
         (splat, dict(values=1, order=0), "floating-point values, not int32"),
     ],
 )

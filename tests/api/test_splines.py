@@ -214,3 +214,20 @@ def test_spline_is_a_pytree_that_filters_once():
     expected = np.apply_along_axis(scipy_lookup, 1, grids, points, 3, "constant", 2)
     assert call(splines).dtype == np.float16
     assert_close(call(splines), expected, 16)
+
+
+@pytest.mark.parametrize(("order", "mode"), [(3, "constant"), (3, "wrap"), (5, "mirror")])
+@pytest.mark.parametrize("spoiler", [np.nan, np.inf])
+def test_a_nan_spreads_only_as_far_as_the_filter_reaches(backend, order, mode, spoiler):
+    image = np.ones((100, 130), np.float32)
+    image[40, 70] = spoiler
+    points = np.float32([[40, 42, 40, 2, 97, 40], [70, 71, 128, 70, 70, 2]])
+    result = np.asarray(map_coordinates(image, points, order, mode, backend=backend))
+    assert not np.isfinite(result[:2]).any()
+    assert_close(result[2:], np.ones(4), 32)
+
+
+def test_a_huge_cval_does_not_spoil_the_centre(backend):
+    lowest = np.finfo(np.float32).min
+    image = np.ones((64, 64), np.float32)
+    assert_close(map_coordinates(image, [32.0, 32.0], 3, cval=lowest, backend=backend), 1.0, 16)

@@ -1,4 +1,4 @@
-"""Sizes that reach the kernels' threads, packing, sort and rounds, against stock JAX in float64."""
+"""Sizes that reach the kernels' threads, slabs, sort and rounds, against stock JAX in float64."""
 
 import functools
 import math
@@ -16,21 +16,21 @@ pytestmark = pytest.mark.skipif(
     jax.default_backend() != "cpu" or bool(library.problem()), reason="needs the native kernels"
 )
 
-# batch, channels, channel axis, grid, points, pattern, mode
+# The route that it must take; batch, channels, channel axis, grid, points, pattern, mode
 CASES = {
-    "one tile in parts": (1, 5, 0, (40, 50), 150_001, "random", "constant"),
-    "sorted groups": (1, 1, 0, (700, 900), 300_007, "rays", "mirror"),
-    "sorted copies": (1, 1, 0, (700, 900), 300_007, "random", "wrap"),
-    "sorted rows": (1, 19, -1, (300, 200), 50_003, "random", "reflect"),
-    "sorted volume": (2, 12, 0, (70, 50, 60), 40_009, "rays", "constant"),
-    "short first axis": (1, 3, 0, (3, 40_000), 70_001, "random", "nearest"),
-    "long table": (1, 2, -1, (1_500_000,), 400_009, "random", "nearest"),
-    "crowded tile": (1, 1, 0, (900, 900), 300_007, "hotspot", "constant"),
-    "rounds": (1, 16, 0, (400, 400), 600_011, "random", "nearest"),
-    "waves of channels": (1, 131, 0, (30, 31), 5003, "rays", "wrap"),
-    "sparse": (2, 21, 0, (500, 400), 1001, "random", "constant"),
-    "many small grids": (3001, 2, 0, (5, 6), 7, "random", "mirror"),
-    "many small rows": (1001, 9, -1, (5, 6), 50, "random", "constant"),
+    "whole grid in parts": ("parts", 1, 5, 0, (40, 50), 150_001, "random", "constant"),
+    "groups": ("groups", 1, 1, 0, (700, 900), 300_007, "rays", "mirror"),
+    "sorted copies": ("sorted", 1, 1, 0, (1700, 1900), 300_007, "random", "wrap"),
+    "sorted rows": ("sorted", 1, 19, -1, (300, 200), 20_003, "random", "reflect"),
+    "planar volume": ("buffered", 2, 12, 0, (70, 50, 60), 120_009, "rays", "constant"),
+    "short first axis": ("groups", 1, 3, 0, (3, 40_000), 70_001, "rays", "nearest"),
+    "long table": ("sorted", 1, 2, -1, (1_500_000,), 400_009, "random", "nearest"),
+    "crowded slab": ("parts", 1, 1, 0, (900, 900), 300_007, "hotspot", "constant"),
+    "rounds": ("rounds", 1, 16, 0, (400, 400), 600_011, "random", "nearest"),
+    "strips of channels": ("packed", 1, 131, 0, (30, 31), 5003, "rays", "wrap"),
+    "sparse": ("in place", 2, 21, 0, (500, 400), 1001, "random", "constant"),
+    "many small grids": ("flattened", 3001, 2, 0, (5, 6), 7, "random", "mirror"),
+    "many small rows": ("across channels", 1001, 9, -1, (5, 6), 50, "random", "constant"),
 }
 
 
@@ -40,12 +40,12 @@ def draw_pattern(rng, pattern, sizes, count):
     if pattern == "hotspot":
         unit = 0.5 + unit / 500
     if pattern == "rays":
-        knots = np.arange(0, count + 200, 200)
+        knots = np.arange(0, count + 1000, 1000)
         unit = np.stack([np.interp(np.arange(count), knots, row[: len(knots)]) for row in unit])
     return (unit * np.array(sizes)[:, None]).astype(np.float32)
 
 
-def check_everywhere(ours, stock, arguments, terms):
+def check_everywhere(ours, stock, arguments, terms, route):
     """Values and both derivatives, on each instruction set."""
     with jax.enable_x64():
         wide = jax.tree.map(lambda x: x.astype(float), arguments)
@@ -53,22 +53,22 @@ def check_everywhere(ours, stock, arguments, terms):
     run = jax.jit(with_derivatives(ours))
     for name in library.instruction_sets():
         library.select(name)
-        before = library.calls()
+        library.take_routes()
         assert_close(jax.block_until_ready(run(*arguments)), expected, terms)
-        assert library.calls() > before
+        assert route in library.take_routes()
 
 
 @pytest.mark.parametrize("order", [0, 1])
 @pytest.mark.parametrize("name", CASES)
 def test_lookup(name, order):
-    batch, channels, axis, sizes, count, pattern, mode = CASES[name]
+    route, batch, channels, axis, sizes, count, pattern, mode = CASES[name]
     rng = np.random.default_rng(0)
     grid = draw(rng, (batch, *sizes, channels) if axis else (batch, channels, *sizes))
     points = np.stack([draw_pattern(rng, pattern, sizes, count) for _ in range(batch)])
     options = {"order": order, "mode": mode, "channel_axis": axis}
     ours = functools.partial(jaxinterp.map_coordinates, backend="native", **options)
     stock = functools.partial(stock_lookup, **options)
-    check_everywhere(jax.vmap(ours), jax.vmap(stock), (grid, points), 32)
+    check_everywhere(jax.vmap(ours), jax.vmap(stock), (grid, points), 32, route)
 
 
 @pytest.mark.parametrize("summed", [False, True])
@@ -87,7 +87,7 @@ def test_product(side, pattern, summed):
         product = math.prod(map(lookup, grids, [x[:2], x[2:]]))
         return product.sum(0) if summed else product
 
-    check_everywhere(ours, stock, (grids, points), 32)
+    check_everywhere(ours, stock, (grids, points), 32, "packed")
 
 
 @pytest.mark.huge

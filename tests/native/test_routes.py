@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from support import assert_close, draw, draw_points, stock_lookup
+from support import assert_close, draw, draw_points, stock_lookup, with_derivatives
 
 from jaxinterp import Spline, map_coordinates, map_product
 from jaxinterp._backends.native import library
@@ -16,34 +16,54 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-@pytest.mark.parametrize("backend_name", [None, "native"])
-@pytest.mark.parametrize(
-    ("dtype", "channels", "points", "order", "mode", "left_to_xla"),
-    [
-        ("float32", 1, 70_000, 0, "constant", True),
-        ("int32", 1, 70_000, 0, "nearest", True),
-        ("uint8", 3, 30_000, 0, "constant", True),
-        ("float16", 12, 6000, 1, "wrap", True),
-        ("float32", 1, 700, 0, "constant", False),
-        ("complex64", 1, 70_000, 0, "constant", False),
-        ("float32", 1, 70_000, 0, "mirror", False),
-        ("float32", 1, 70_000, 1, "constant", False),
-        ("float32", 12, 6000, 0, "constant", False),
-        ("float16", 3, 30_000, 1, "constant", False),
-    ],
-)
-def test_xla_gathers_only_where_no_backend_is_named(
-    backend_name, dtype, channels, points, order, mode, left_to_xla
-):
-    rng = np.random.default_rng(0)
-    grid, rows = draw(rng, (30, 40, channels), dtype), draw_points(rng, (30, 40), (points,))
+def routes_of(f, *arguments):
     jax.block_until_ready(jax.live_arrays())
+    library.take_routes()
+    return jax.block_until_ready(f(*arguments)), library.take_routes()
+
+
+@pytest.mark.parametrize("order", [0, 1])
+@pytest.mark.parametrize("channels", [1, 3, 12])
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float16", "bfloat16"])
+def test_narrow_data_needs_no_pass_of_xlas(dtype, channels, order):
+    rng = np.random.default_rng(0)
+    grid, points = draw(rng, (30, 40, channels), dtype), draw_points(rng, (30, 40), (6000,))
+    lookup = functools.partial(map_coordinates, order=order, channel_axis=-1)
+    program = jax.jit(lookup).lower(grid, points).compile()
+    assert "jaxinterp_gather" in program.as_text()
+    assert program.memory_analysis().temp_size_in_bytes < 1000
+    expected = stock_lookup(grid.astype(np.float32), points, order, "constant", 0, -1)
+    actual = np.asarray(program(grid, points))
+    if actual.dtype.kind in "iu":  # a tie may round either way in another order of sums
+        assert np.abs(actual - np.asarray(expected)).max() <= 0.5001
+    else:
+        assert_close(actual, expected, 8)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+@pytest.mark.parametrize(("shape", "axis"), [((8, 8, 12), -1), ((12, 80, 80), 0)])
+def test_a_value_does_not_depend_on_the_size_of_its_call(shape, axis, dtype):
+    rng = np.random.default_rng(0)
+    grid, points = draw(rng, shape, dtype), draw_points(rng, (shape[1],) * 2, (6000,))
+    lookup = functools.partial(map_coordinates, grid, order=1, cval=3, channel_axis=axis)
+    everything, routes = routes_of(lookup, points)
+    for count in (5000, 500, 1):
+        some, more = routes_of(lookup, points[:, :count])
+        np.testing.assert_array_equal(some, everything[:count] if axis else everything[:, :count])
+        routes |= more
+    assert axis or {"windows", "across channels"} <= routes
+
+
+@pytest.mark.parametrize("channels", [3, 24])
+def test_both_gradients_take_one_pass_and_a_jvp_two_calls(channels):
+    rng = np.random.default_rng(0)
+    arguments = draw(rng, (30, 40, channels)), draw_points(rng, (30, 40), (6000,))
+    ours = functools.partial(map_coordinates, order=1, channel_axis=-1)
+    stock = functools.partial(stock_lookup, order=1, mode="constant", channel_axis=-1)
     before = library.calls()
-    actual = map_coordinates(grid, rows, order, mode, 3, channel_axis=-1, backend=backend_name)
-    assert actual.dtype == dtype
-    wide = grid.astype(np.promote_types(dtype, np.float32))
-    assert_close(actual, stock_lookup(wide, rows, order, mode, 3, -1), 8)
-    assert library.calls() - before == (0 if left_to_xla and backend_name is None else 1)
+    actual, routes = routes_of(jax.jit(with_derivatives(ours)), *arguments)
+    assert "paired" in routes and library.calls() - before == 3
+    assert_close(actual, jax.jit(with_derivatives(stock))(*arguments), 64)
 
 
 @pytest.mark.parametrize(

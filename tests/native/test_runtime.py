@@ -12,8 +12,7 @@ import pytest
 from support import assert_close, draw, draw_points, stock, with_derivatives
 
 from jaxinterp import map_coordinates
-from jaxinterp._backends.native import backend as _native
-from jaxinterp._backends.native import library
+from jaxinterp._backends.native import backend, library
 
 pytestmark = pytest.mark.skipif(
     jax.default_backend() != "cpu" or bool(library.problem()), reason="needs the native kernels"
@@ -57,7 +56,7 @@ def run(script, *arguments, **environment):
 @linux
 def test_gradients_are_bit_equal_on_any_number_of_cores():
     script = """
-for shape in [(1, 900, 500_000), (3, 20, 500_000), (20, 400, 600_000), (20, 400, 2000)]:
+for shape in [(1, 1900, 500_000), (3, 20, 500_000), (20, 400, 600_000), (20, 400, 2000)]:
     for _ in range(2):
         print(hashlib.sha256(b"".join(map(np.ndarray.tobytes, map(np.asarray,
             jax.jit(gradients)(*problem(*shape)))))).hexdigest())
@@ -112,7 +111,7 @@ for count in (1000, 10_000):
 def test_a_failed_allocation_is_a_python_error():
     # Each factor is packed into a copy of 256 MiB.
     script = """
-grid, many = jnp.ones((3, 4096, 4096)), jnp.ones((2, 2**22))
+grid, many = jnp.ones((8, 4096, 2048)), jnp.ones((2, 2**22))
 step = jax.jit(lambda g, x: map_product([g, g], [x, x], 1, channel_axis=0, sum_channels=True))
 print(step(grid, many)[0])
 limits = resource.getrlimit(resource.RLIMIT_AS)
@@ -125,7 +124,7 @@ resource.setrlimit(resource.RLIMIT_AS, limits)
 print(step(grid, many)[0])
 """
     first, error, again = run(script).splitlines()
-    assert first == again == "3.0"
+    assert first == again == "8.0"
     assert "jaxinterp: out of memory" in error
 
 
@@ -139,21 +138,21 @@ print(step(grid, many)[0])
             lambda call: call["arrays"].__setitem__(0, jnp.ones((4, 5), "float8_e5m2")),
             "not supported",
         ),
-        (lambda call: call.update(shape=(8,)), "result's size"),
-        (lambda call: call.update(plan=call["plan"][:-1]), "too short"),
-        (lambda call: call.update(plan=[*call["plan"], 0]), "too long"),
-        (lambda call: call.update(plan=[9, *call["plan"][1:]]), "kind of call is 9"),
+        (lambda call: call.update(results=[jax.ShapeDtypeStruct((8,), "f4")]), "result's size"),
+        (lambda call: call["plan"]._fields["axis_size"].pop(), "axis_size is too short"),
+        (lambda call: call["plan"].add(kind=0), "kind is too long"),
+        (lambda call: call["plan"]._fields.update(kind=[9]), "kind is 9"),
     ],
 )
 def test_the_handler_checks_its_operands(change, message, monkeypatch):
-    real = _native._call
+    real = backend._call
 
-    def tampered(kind, arrays, shape, dtype, plan, constants):
-        call = {"arrays": list(arrays), "shape": shape, "plan": plan}
+    def tampered(kind, arrays, results, plan):
+        call = {"arrays": list(arrays), "results": results, "plan": plan}
         change(call)
-        return real(kind, dtype=dtype, constants=constants, **call).ravel()[:7]
+        return [real(kind, **call)[0][:7]]
 
-    monkeypatch.setattr(_native, "_call", tampered)
+    monkeypatch.setattr(backend, "_call", tampered)
     jax.clear_caches()
     with pytest.raises(Exception, match=f"jaxinterp: .*{message}"):
         map_coordinates(jnp.ones((4, 5)), jnp.ones((2, 7)), 1, backend="native").block_until_ready()
