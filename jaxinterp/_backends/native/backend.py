@@ -14,7 +14,6 @@ from jaxinterp._backends.native import library
 from jaxinterp._backends.native.plan import Plan, filter_plan, form_plan
 from jaxinterp._backends.protocol import Target
 from jaxinterp._core.form import Factor, Form
-from jaxinterp._core.labels import Operand
 from jaxinterp._core.options import BackendName, Options
 from jaxinterp._core.spline_filter import Filter
 
@@ -28,6 +27,7 @@ class Native:
     name: BackendName = "native"
     reads_complex = True
     wraps_coordinates = True
+    contracts_single_taps = True
 
     def unavailable(self) -> str | None:
         return library.problem() if self.target.platform == "cpu" else "it runs on CPUs only"
