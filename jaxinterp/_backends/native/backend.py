@@ -27,7 +27,6 @@ class Native:
     name: BackendName = "native"
     reads_complex = True
     wraps_coordinates = True
-    contracts_single_taps = True
 
     def unavailable(self) -> str | None:
         return library.problem() if self.target.platform == "cpu" else "it runs on CPUs only"
@@ -66,6 +65,9 @@ class Native:
         return form.real_dtype.kind == "f"
 
     def follows_ramps(self, form: Form) -> bool:
+        return True
+
+    def contracts_single_taps(self, form: Form) -> bool:
         return True
 
     def adds_lookups(self, form: Form) -> bool:
