@@ -21,8 +21,11 @@ from jaxinterp._core.stencil import Stencil, locate
 from jaxinterp._primitives.cval import cval_share
 from jaxinterp._primitives.lookup import evaluate
 
-# Locating a point costs about as much as this many terms, which the entries of a row share.
+# Locating a point costs about as much as this many terms.
 _TERMS_PER_POINT = 8
+# A row of fewer entries than the first of these leaves a vector's lanes idle, or must be
+# transposed, and each entry then costs as much more as the second.
+_SHORT_ROW, _TERMS_IN_A_SHORT_ROW = 8, 4
 # Starting one more kernel costs about as much as this many terms.
 _TERMS_PER_PASS = 2**14
 
@@ -53,7 +56,7 @@ def _order(form: Form) -> list[int] | None:
     points = [math.prod(sizes[label] for label in x.axes) for x in factor.coords]
     shape, grid_axes = factor.grid.array.shape, factor.grid.axes
     rows = [math.prod(shape[grid_axes.index(core(d)) + 1 :]) for d in range(len(nodes))]
-    costs = [taps + _TERMS_PER_POINT / row for row in rows]  # of an entry of a pass's result
+    costs = [taps + _TERMS_IN_A_SHORT_ROW * (row < _SHORT_ROW) for row in rows]  # of one entry
     # Swapping two neighbouring passes saves work exactly when this key is out of order. So axes
     # that shrink come first, and the largest passes have the longest rows.
     order = sorted(range(len(nodes)), key=lambda d: (1 - nodes[d] / points[d]) / costs[d])
@@ -78,16 +81,12 @@ def _in_passes(form: Form, order: list[int], options: Options) -> Array:
     for place, d in enumerate(order):
         grid = Operand(_replaced(done.axes, {first + d: (core(0),)}), done.array)
         axes = _replaced(done.axes, {first + d: coords[d].axes})
-        along = Factor(
-            grid, (coords[d],), None, Stencil.plain(stencil.basis, (stencil.extents[d],))
-        )
-        step = Form(Operand(axes), (along,), form.dtype)
-        if d in constant[-1:]:
-            # Taps outside would hide the NaN that an earlier pass gave an undefined point.
-            earlier = {e: coords[e] for e in order[:place]}
-            step = dataclasses.replace(
-                step, cval=_nan_where_undefined(earlier, stencil, form.dtype)
-            )
+        # Taps outside would hide the NaN that an earlier pass gave an undefined point.
+        earlier = {e: coords[e] for e in order[:place]}
+        cval = _nan_where_undefined(earlier, stencil, form.dtype) if d in constant[-1:] else None
+        along = Stencil.plain(stencil.basis, (stencil.extents[d],))
+        lookup = Factor(grid, (_row_by_row(coords[d], grid, cval),), None, along)
+        step = Form(Operand(axes), (lookup,), form.dtype, cval)
         if d == order[-1]:
             axes = tuple(label for label in form.values.axes if label in axes)
             step = dataclasses.replace(step, values=Operand(axes), narrow_dtype=form.narrow_dtype)
@@ -97,6 +96,18 @@ def _in_passes(form: Form, order: list[int], options: Options) -> Array:
 
 def _replaced(axes: Axes, new: dict[int, Axes]) -> Axes:
     return tuple(label for old in axes for label in new.get(old, (old,)))
+
+
+def _row_by_row(component: Operand, grid: Operand, cval: Operand | None) -> Operand:
+    """The component, repeated along the grid's leading axes if it also has trailing ones.
+
+    The leading axes are then a batch, and the channels of a pass are one contiguous row.
+    """
+    place = grid.axes.index(core(0))
+    leading, shape = grid.axes[:place], grid.array.shape
+    if math.prod(shape[place + 1 :]) == 1 or cval and set(cval.axes) & set(leading):
+        return component
+    return Operand((*leading, *component.axes), lax.broadcast(component.array, shape[:place]))
 
 
 def _without_single_steps(x: Operand) -> Operand:
