@@ -72,10 +72,8 @@ def _in_passes(form: Form, order: list[int], options: Options) -> Array:
     factor, stencil = form.primary, form.primary.stencil
     # Until its pass, a spatial axis has a loop label. Then it has those of its component.
     first = max(form.labels) + 1
-    waiting = {core(d): first + d for d in order}
-    done = Operand(
-        _replaced(factor.grid.axes, {k: (v,) for k, v in waiting.items()}), factor.grid.array
-    )
+    waiting: dict[int, Axes] = {core(d): (first + d,) for d in order}
+    done = Operand(_replaced(factor.grid.axes, waiting), factor.grid.array)
     coords = [_without_single_steps(x) for x in factor.coords]
     constant = [d for d in order[1:] if stencil.extents[d].boundary == "constant"]
     for place, d in enumerate(order):
