@@ -1,7 +1,7 @@
 """Each method of the Triton backend against the reference, on inputs of the kind that it serves."""
 
 import dataclasses
-import functools
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -9,9 +9,8 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxinterp import map_product
+from jaxinterp import Affine, map_product
 from jaxinterp._api.modes import ModeName
-from jaxinterp._backends.triton import tuning
 from jaxinterp._backends.triton.choice import Method
 from jaxinterp._diagnostics.comparison import TOLERANCE, relative_error
 
@@ -27,50 +26,63 @@ class Case:
     mode: ModeName
     order: int = 1
     channel_axis: int = 0
+    samples: int | None = None  # makes each point a ray, with a weighted sum of so many samples
 
     @property
     def methods(self) -> tuple[Method, ...]:
         return "gather", "contract", self.grid_gradient
 
     def draw(self) -> tuple[Any, ...]:
-        """Grids, their coordinates, which reach a little outside, and a cotangent."""
+        """Grids, their coordinates, which reach a little outside, weights and a cotangent."""
         random = np.random.default_rng(0)
 
         def noise(*shape: int) -> np.ndarray:
             planar = random.standard_normal((self.channels, *shape), np.float32)
             return np.moveaxis(planar, 0, self.channel_axis)
 
-        points = [[random.uniform(-1, n, self.points) for n in shape] for shape in self.shapes]
+        def coordinates(shape: tuple[int, ...]) -> Any:
+            origins = np.array([random.uniform(-1, n, self.points) for n in shape], np.float32)
+            if self.samples is None:
+                return origins
+            # With few bits, a position is the same however it is rounded, and so is its cell.
+            matrix = np.stack([random.uniform(-0.5, 0.5, origins.shape), origins]).T
+            return Affine(np.float32(np.round(matrix * 256) / 256), self.samples)
+
+        weights = self.samples and random.random((self.points, self.samples), np.float32)
         grids = [noise(*shape) for shape in self.shapes]
-        return grids, [np.array(x, np.float32) for x in points], noise(self.points)
+        return grids, list(map(coordinates, self.shapes)), weights, noise(self.points)
 
     def function(self, backend: Any) -> Callable[..., Any]:
-        lookup = functools.partial(
-            map_product,
-            order=self.order,
-            mode=self.mode,
-            channel_axis=self.channel_axis,
-            prefilter=False,
-            backend=backend,
-            deterministic=self.grid_gradient != "atomic",
-        )
+        def lookup(grids: list[Array], points: list[Any], weights: Array | None) -> Array:
+            return map_product(
+                grids,
+                points,
+                self.order,
+                self.mode,
+                channel_axis=self.channel_axis,
+                prefilter=False,
+                weights=weights,
+                sum_axes=1 if self.samples else (),
+                backend=backend,
+                deterministic=self.grid_gradient != "atomic",
+            )
 
-        def with_gradients(grids: list[Array], points: list[Array], cotangent: Array) -> Any:
-            values, pull_back = jax.vjp(lookup, grids, points)
-            return values, pull_back(cotangent)
+        def with_gradients(*arguments: Any) -> Any:
+            values, pull_back = jax.vjp(lookup, *arguments[:-1])
+            return values, pull_back(arguments[-1])
 
         return with_gradients
 
 
 def cases() -> dict[str, Case]:
-    # With a node for each point, the 16 channels of two taps then take twice the cache.
-    sparse = tuning.CACHED_BYTES // 64
     return {
-        "image": Case("sorted_stored", ((300, 301),), 3, 20_000, "constant"),
-        "crowded cubic": Case("sorted_stored", ((5,),), 12, 30_000, "mirror", order=3),
-        "sparse": Case("sorted_recomputed", ((sparse,),), 16, sparse, "wrap", channel_axis=-1),
+        "image": Case("fixed_point", ((300, 301),), 3, 20_000, "constant"),
+        "crowded cubic": Case("sorted", ((5,),), 12, 30_000, "mirror", order=3),
+        "sparse": Case("fixed_point_sparse", ((70_000,),), 16, 3_000, "wrap", channel_axis=-1),
         "unordered": Case("atomic", ((9, 10, 11),), 4, 20_000, "reflect", channel_axis=-1),
-        "product": Case("sorted_stored", ((40,), (30, 31)), 16, 5_000, "nearest"),
+        "product": Case("sorted", ((40,), (30, 31)), 16, 20_000, "nearest"),
+        "rays": Case("fixed_point", ((50, 51, 52),), 1, 2_000, "constant", samples=90),
+        "table": Case("fixed_point", ((6, 7, 8, 9),), 2, 5_000, "extrapolate"),
     }
 
 
@@ -82,7 +94,7 @@ def check(case: Case) -> tuple[float, str | None]:
     compiled = lowered.compile()
     first, second = compiled(*arguments), compiled(*arguments)
     error = relative_error(first, jax.jit(case.function("reference"))(*arguments))
-    if missing := [method for method in case.methods if f"triton_{method}" not in text]:
+    if missing := [x for x in case.methods if not re.search(rf"triton_{x}\b", text)]:
         return error, f"did not run {', '.join(missing)}"
     if not error <= TOLERANCE:
         return error, "differs from the reference"

@@ -31,6 +31,22 @@ def add_up(terms: tl.tuple) -> tl.tensor:
 
 
 @triton.jit
+def add_each(totals: tl.tuple, terms: tl.tuple) -> tl.tuple:
+    result = []
+    for i in tl.static_range(len(totals)):
+        result += [totals[i] + terms[i]]
+    return result
+
+
+@triton.jit
+def rounded(x: tl.tensor) -> tl.tensor:
+    """To a whole number, with halves away from zero."""
+    whole = tl.floor(tl.abs(x))
+    whole = tl.where(tl.abs(x) - whole >= 0.5, whole + 1, whole)
+    return tl.where(x < 0, -whole, whole)
+
+
+@triton.jit
 def _step(index: tl.tensor, digit: tl.constexpr) -> tl.tensor:
     if digit.divisor > 1:
         index //= digit.divisor
@@ -58,6 +74,11 @@ def arranged(plan: tl.constexpr, view: tl.constexpr, x: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
+def unarranged(plan: tl.constexpr, view: tl.constexpr, x: tl.tensor) -> tl.tensor:
+    return tl.reshape(x, (plan.tile.width, plan.tile.lanes)) if view.planar else x
+
+
+@triton.jit
 def tile_at(
     plan: tl.constexpr, view: tl.constexpr, start: tl.tensor, live: tl.tensor, channel: tl.tensor
 ) -> tl.tuple:
@@ -77,22 +98,29 @@ def load_tile(
 ) -> tl.tensor:
     offsets, mask = tile_at(plan, view, start, live, channel)
     tile = tl.load(operands[view.operand] + offsets, mask, other=0)
-    if view.planar:
-        tile = tl.reshape(tile, (plan.tile.width, plan.tile.lanes))
-    return tile.to(plan.dtype)
+    return unarranged(plan, view, tile).to(plan.dtype)
+
+
+@triton.jit
+def narrowed(plan: tl.constexpr, x: tl.tensor) -> tl.tensor:
+    """Ready to be stored. A store rounds to a narrow float by itself, but not to an integer."""
+    if plan.limits is not None:
+        x = tl.minimum(tl.maximum(tl.where(x == x, x, 0), plan.limits[0]), plan.limits[1])
+        x = rounded(x).to(tl.int32)
+    return x
 
 
 @triton.jit
 def store_tile(
     plan: tl.constexpr,
     out: tl.tensor,
-    lane: tl.tensor,
+    start: tl.tensor,
     live: tl.tensor,
     channel: tl.tensor,
     tile: tl.tensor,
 ) -> None:
-    offsets, mask = tile_at(plan, plan.result, offset(lane, plan.result.lanes), live, channel)
-    tl.store(out + offsets, arranged(plan, plan.result, tile), mask)
+    offsets, mask = tile_at(plan, plan.result, start, live, channel)
+    tl.store(out + offsets, arranged(plan, plan.result, narrowed(plan, tile)), mask)
 
 
 @triton.jit

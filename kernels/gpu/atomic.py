@@ -1,11 +1,11 @@
-"""The grid gradient by atomic additions into zeros. A lane is a point."""
+"""The walk over points that every atomic method takes, and the method that adds floats."""
 
 import triton
 import triton.language as tl
 
 from .addressing import arranged, channel_block, program_tile, tile_at
 from .footprint import footprint_at
-from .gather import incoming
+from .gather import contract, incoming
 from .window import cell_of, shares
 
 
@@ -39,16 +39,43 @@ def _pool(plan: tl.constexpr, cell: tl.tensor, amounts: tl.tuple) -> tl.tuple:
 
 
 @triton.jit
-def scatter_atomic(plan: tl.constexpr, operands: tl.tuple, out: tl.tensor) -> None:
+def spread(
+    plan: tl.constexpr, operands: tl.tuple, put: tl.constexpr, buffers: tl.tuple, slopes: tl.tensor
+) -> None:
+    """Calls `put(plan, operands, buffers, taps, channel)` until it has seen every point's window.
+
+    `taps` holds the offsets of some nodes, their amounts, which lanes add theirs, and the number of
+    the first of these taps among those of all points. A lane is a point.
+    """
     point, live, block = program_tile(plan)
     channel = channel_block(plan, block)
     footprint = footprint_at(plan, plan.primary, operands, point, live)
     cell = cell_of(plan, footprint, point)
     values = incoming(plan, operands, point, live, channel)
+    if plan.partner is not None:
+        # Nothing is stored yet, so the compiler reuses what has been loaded and located above.
+        contract(plan.partner, operands, slopes)
     for turn in range(plan.taps**plan.primary.rolled):
         nodes, amounts = shares(plan, footprint, values, plan.primary.rolled, turn)
         amounts, adds = _pool(plan, cell, amounts)
-        for i in tl.static_range(len(nodes)):
-            offsets, mask = tile_at(plan, plan.result, nodes[i], adds, channel)
-            amount = arranged(plan, plan.result, amounts[i])
-            tl.atomic_add(out + offsets, amount, mask, sem="relaxed")
+        first = point * plan.window + turn * len(nodes)
+        put(plan, operands, buffers, (nodes, amounts, adds, first), channel)
+
+
+@triton.jit
+def _add(
+    plan: tl.constexpr, operands: tl.tuple, buffers: tl.tuple, taps: tl.tuple, channel: tl.tensor
+) -> None:
+    nodes, amounts, adds, _ = taps
+    for i in tl.static_range(len(nodes)):
+        offsets, mask = tile_at(plan, plan.result, nodes[i], adds, channel)
+        amount = arranged(plan, plan.result, amounts[i])
+        tl.atomic_add(buffers[0] + offsets, amount, mask, sem="relaxed")
+
+
+@triton.jit
+def scatter_atomic(
+    plan: tl.constexpr, operands: tl.tuple, out: tl.tensor, slopes: tl.tensor = None
+) -> None:
+    """The grid gradient, added to zeros in an order that varies between runs."""
+    spread(plan, operands, _add, (out,), slopes)

@@ -10,7 +10,8 @@ import triton
 import triton.language as tl
 from triton.language.extra import libdevice
 
-from .addressing import load_entry, offset
+from .addressing import add_each, load_entry, offset, rounded
+from .ramp import ramp_at
 
 _INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
 
@@ -25,20 +26,36 @@ def _remainder(whole: tl.tensor, period: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
+def _near(plan: tl.constexpr, x: tl.tensor) -> tl.tensor:
+    """Clamped so that int32 holds any index. A NaN stays."""
+    return tl.where(x > plan.far, plan.far, tl.where(x < -plan.far, -plan.far, x))
+
+
+@triton.jit
+def _in_nearest_cell(plan: tl.constexpr, axis: tl.constexpr, x: tl.tensor) -> tl.tuple:
+    """As `_locate`, for two taps that extrapolate."""
+    # The whole part is subtracted in int32, as float32 cannot hold every node of a long axis.
+    if x.dtype == tl.int32:
+        whole, rest = x, tl.full(x.shape, 0, plan.weight_dtype)
+    else:
+        whole = tl.where(x == x, _near(plan, x), 0).to(tl.int32)
+        rest = x - whole.to(x.dtype)
+    node = tl.maximum(tl.minimum(whole, axis.size - 2), 0)
+    fraction = rest + (whole - node).to(rest.dtype) if axis.size > 1 else tl.zeros_like(rest)
+    return node, tl.where(tl.abs(rest) < float("inf"), fraction, float("nan")).to(plan.weight_dtype)
+
+
+@triton.jit
 def _locate(plan: tl.constexpr, axis: tl.constexpr, x: tl.tensor) -> tl.tuple:
     """The first tap's index, not yet folded, and the fraction, NaN at an undefined point."""
-    if x.dtype == tl.float32:
-        x = x.to(plan.dtype if plan.dtype == tl.float64 else tl.float32)
     if axis.period is None:
-        x = tl.where(x > plan.far, plan.far, tl.where(x < -plan.far, -plan.far, x))
+        x = _near(plan, x)
     if x.dtype == tl.int32:
         node = x if axis.period is None else x % axis.period
         fraction = tl.full(x.shape, 0, plan.weight_dtype)
     else:
         if plan.taps == 1:
-            whole = tl.floor(tl.abs(x))
-            whole = tl.where(tl.abs(x) - whole >= 0.5, whole + 1, whole)
-            whole = tl.where(x < 0, -whole, whole)
+            whole = rounded(x)
         else:
             whole = tl.floor(x)
             if plan.taps % 2 == 1:
@@ -79,7 +96,7 @@ def _axis_taps(plan: tl.constexpr, axis: tl.constexpr, start: tl.tensor, t: tl.t
         weights = []
         for k in tl.static_range(len(axis.derivatives)):
             weight = _polynomial(axis.polynomials[k][j], t)
-            if axis.derivatives[k] > 0 and axis.boundary == "nearest":
+            if axis.derivatives[k] > 0 and axis.clamps:
                 # Where all taps are clamped to one node the slope is zero, not a rounding residue.
                 flat = fold(axis, start) == fold(axis, start + (plan.taps - 1))
                 weight = tl.where(flat, 0, weight)
@@ -90,15 +107,39 @@ def _axis_taps(plan: tl.constexpr, axis: tl.constexpr, start: tl.tensor, t: tl.t
 
 
 @triton.jit
+def _coordinates(
+    factor: tl.constexpr, operands: tl.tuple, point: tl.tensor, live: tl.tensor
+) -> tl.tuple:
+    if factor.ramp is None:
+        coordinates = [load_entry(operands, view, point, live) for view in factor.coordinates]
+    else:
+        coordinates = ramp_at(factor.ramp, operands, point, live)[0]
+        if len(factor.coordinates) > 0:
+            moves = [load_entry(operands, view, point, live) for view in factor.coordinates]
+            coordinates = add_each(coordinates, moves)
+    return coordinates
+
+
+@triton.jit
 def footprint_at(
     plan: tl.constexpr, factor: tl.constexpr, operands: tl.tuple, point: tl.tensor, live: tl.tensor
 ) -> tl.tuple:
     """A factor's footprint at these points."""
     axes = []
     undefined = tl.full(point.shape, 0, tl.int1)
+    coordinates = _coordinates(factor, operands, point, live)
     for d in tl.static_range(factor.rank):
-        x = load_entry(operands, factor.axes[d].coordinates, point, live)
-        start, fraction = _locate(plan, factor.axes[d], x)
+        x = coordinates[d]
+        if x.dtype == tl.float32 and plan.dtype == tl.float64:
+            x = x.to(tl.float64)
+        if factor.axes[d].nodes is not None:
+            start = load_entry(operands, factor.axes[d].nodes, point, live)
+            start = tl.minimum(tl.maximum(start, -1), factor.axes[d].size - 1)
+            fraction = x.to(plan.weight_dtype)
+        elif factor.axes[d].boundary == "extrapolate" and plan.taps > 1:
+            start, fraction = _in_nearest_cell(plan, factor.axes[d], x)
+        else:
+            start, fraction = _locate(plan, factor.axes[d], x)
         undefined |= fraction != fraction
         axes += [_axis_taps(plan, factor.axes[d], start, fraction)]
     if factor.direction is None:

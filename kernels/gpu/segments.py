@@ -7,15 +7,13 @@ window and each channel, has a slot in `partials`:
     a head           its cell, or its place in sorted order if there are fewer points than cells
     a tail piece     `plan.heads` + its first place // span, which no other piece shares
 
-With `plan.heads` zero, heads are not stored, and each node recomputes them from the points.
-
-    write_keys -> sort -> mark_bounds -> sum_pieces -> join_tails ... -> sum_nodes
+    write_keys -> sort -> mark_bounds -> sum_pieces -> join_tails -> sum_nodes
 """
 
 import triton
 import triton.language as tl
 
-from .addressing import channel_block, filled, program_tile, store_tile
+from .addressing import add_each, channel_block, filled, offset, program_tile, store_tile
 from .footprint import fold, footprint_at, turn_digit
 from .gather import incoming
 from .window import cell_of, shares
@@ -65,34 +63,28 @@ def _tail_piece(
 
 
 @triton.jit
-def _add(totals: tl.tuple, amounts: tl.tuple) -> tl.tuple:
-    result = []
-    for i in tl.static_range(len(totals)):
-        result += [totals[i] + amounts[i]]
-    return result
-
-
-@triton.jit
 def _sum_piece(
     plan: tl.constexpr,
     operands: tl.tuple,
     order: tl.tensor,
     piece: tl.tuple,
     channel: tl.tensor,
-    rolled: tl.constexpr,
     turn: tl.tensor,
 ) -> tl.tuple:
     """Sums each lane's piece, point after point, for some of the window's nodes (see `expand`)."""
     place, end = piece
-    totals = [filled(plan, 0)] * plan.taps ** (plan.primary.rank - rolled)
+    totals = [filled(plan, 0)] * plan.taps ** (plan.primary.rank - plan.primary.rolled)
     remaining = tl.minimum(tl.max(end - place), plan.span)
+    point = tl.load(order + place, place < end, other=0).to(plan.index)
     while remaining > 0:
         live = place < end
-        point = tl.load(order + place, live, other=0).to(plan.index)
+        place += 1
+        # Loaded a step ahead, so that a step waits for memory once and not twice.
+        following = tl.load(order + place, place < end, other=0).to(plan.index)
         values = incoming(plan, operands, point, live, channel)
         footprint = footprint_at(plan, plan.primary, operands, point, live)
-        totals = _add(totals, shares(plan, footprint, values, rolled, turn)[1])
-        place += 1
+        totals = add_each(totals, shares(plan, footprint, values, plan.primary.rolled, turn)[1])
+        point = following
         remaining -= 1
     return totals
 
@@ -119,14 +111,13 @@ def sum_pieces(
     slot = lane // plan.taps**plan.primary.rolled
     turn = lane % plan.taps**plan.primary.rolled
     _, place, end = _tail_piece(plan, keys, bounds, tl.maximum(slot - plan.heads, 0))
-    if plan.heads > 0:
-        is_head = slot < plan.heads
-        cell = slot if plan.heads == plan.cells else _key(plan, keys, slot)
-        head, head_end = _segment(plan, bounds, cell, is_head & (cell < plan.cells))
-        if plan.heads != plan.cells:
-            is_head &= head == slot
-        place, end = tl.where(is_head, head, place), tl.where(is_head, head_end, end)
-    totals = _sum_piece(plan, operands, order, (place, end), channel, plan.primary.rolled, turn)
+    is_head = slot < plan.heads
+    cell = slot if plan.heads == plan.cells else _key(plan, keys, slot)
+    head, head_end = _segment(plan, bounds, cell, is_head & (cell < plan.cells))
+    if plan.heads != plan.cells:
+        is_head &= head == slot
+    place, end = tl.where(is_head, head, place), tl.where(is_head, head_end, end)
+    totals = _sum_piece(plan, operands, order, (place, end), channel, turn)
     taken = live & (place < end) & (channel < plan.channels)
     for i in tl.static_range(len(totals)):
         tl.store(_partial(plan, partials, slot, turn * len(totals) + i, channel), totals[i], taken)
@@ -136,27 +127,31 @@ def sum_pieces(
 def join_tails(
     plan: tl.constexpr, operands: tl.tuple, keys: tl.tensor, bounds: tl.tensor, partials: tl.tensor
 ) -> None:
-    """One level of a tree that leaves each tail's sum in its first slot.
+    """Leaves each tail's sum in its first slot. Its channels are all of a slot's numbers.
 
-    It adds up to `plan.fan_in` slots that lie `plan.reach` apart. A lane is a tail slot, and its
-    channels are all of the slot's numbers.
+    A lane is at first a tail slot. The tails that begin in the tile are then taken in turn, and
+    the lanes run along the slots of each.
     """
     tail, _, block = program_tile(plan)
     column = channel_block(plan, block)
+    real = column < plan.window * plan.channels
+    lane = tl.arange(0, plan.tile.lanes)[None, :]
     number, place, end = _tail_piece(plan, keys, bounds, tail)
-    count = tl.where(number % (plan.reach * plan.fan_in) == 0, end - place, 0)
-    count = (count - 1) // (plan.reach * plan.span) + 1
-    joins = (count > 1) & (column < plan.window * plan.channels)
-    steps = tl.minimum(tl.max(count), plan.fan_in)
-    total = filled(plan, 0)
-    step = 0
-    while step < steps:
-        pointer = _partial(plan, partials, plan.heads + tail + step * plan.reach, 0, column)
-        total += tl.load(pointer, joins & (step < count), other=0)
-        step += 1
-    # Threads may hold copies of a number: all must have read it before one overwrites it.
-    tl.debug_barrier()
-    tl.store(_partial(plan, partials, plan.heads + tail, 0, column), total, joins)
+    pieces = tl.where(number == 0, (end - place - 1) // plan.span + 1, 0)
+    first = tl.max(tl.where(pieces > 1, tail, -1))
+    while first >= 0:
+        count = tl.max(tl.where(tail == first, pieces, 0))
+        total = filled(plan, 0)
+        done = count * 0
+        while done < count:
+            pointer = _partial(plan, partials, plan.heads + first + done + lane, 0, column)
+            total += tl.load(pointer, real & (done + lane < count), other=0)
+            done += plan.tile.lanes
+        # Threads may hold copies of a number: all must have read it before one overwrites it.
+        tl.debug_barrier()
+        pointer = _partial(plan, partials, plan.heads + first, 0, column)
+        tl.store(pointer, tl.sum(total, 1, keep_dims=True), real)
+        first = tl.max(tl.where((pieces > 1) & (tail < first), tail, -1))
 
 
 @triton.jit
@@ -176,27 +171,22 @@ def _source(plan: tl.constexpr, node: tl.tensor, live: tl.tensor, tap: tl.tensor
 
 @triton.jit
 def sum_nodes(
-    plan: tl.constexpr,
-    operands: tl.tuple,
-    order: tl.tensor,
-    bounds: tl.tensor,
-    partials: tl.tensor,
-    out: tl.tensor,
+    plan: tl.constexpr, operands: tl.tuple, bounds: tl.tensor, partials: tl.tensor, out: tl.tensor
 ) -> None:
     """Writes every node once. A lane is a node."""
     node, live, block = program_tile(plan)
     channel = channel_block(plan, block)
     real = channel < plan.channels
     total = filled(plan, 0)
-    for tap in range(plan.window):
-        cell, exists = _source(plan, node, live, tap)
-        start, end = _segment(plan, bounds, cell, exists)
-        if plan.heads > 0:
+    turns: tl.constexpr = plan.taps**plan.primary.rolled
+    for turn in range(turns):
+        # Unrolled, the taps share the node's digits, and their loads do not wait for one another.
+        for i in tl.static_range(plan.window // turns):
+            tap = turn * (plan.window // turns) + i
+            cell, exists = _source(plan, node, live, tap)
+            start, end = _segment(plan, bounds, cell, exists)
             head = cell if plan.heads == plan.cells else start
             total += tl.load(_partial(plan, partials, head, tap, channel), real & (end > start), 0)
-        else:
-            piece = start, end
-            total += _sum_piece(plan, operands, order, piece, channel, plan.primary.rank, tap)[0]
-        tail = _partial(plan, partials, plan.heads + start // plan.span + 1, tap, channel)
-        total += tl.load(tail, real & (end - start > plan.span), 0)
-    store_tile(plan, out, node, live, channel, total)
+            tail = _partial(plan, partials, plan.heads + start // plan.span + 1, tap, channel)
+            total += tl.load(tail, real & (end - start > plan.span), 0)
+    store_tile(plan, out, offset(node, plan.result.lanes), live, channel, total)

@@ -32,12 +32,17 @@ def gpu(capability):
     return types.SimpleNamespace(compute_capability=capability)
 
 
-def lowered_gradients(backend="triton", deterministic=True):
+def lowered_gradients(backend="triton", deterministic=True, nodes=50):
+    """Crowded points are sorted, and in a grid of millions of nodes they are sparse."""
+
     def loss(grid, points):
         options = {"channel_axis": -1, "backend": backend, "deterministic": deterministic}
         return jnp.sin(map_coordinates(grid, points, 1, "wrap", **options)).sum()
 
-    grid, points = jax.ShapeDtypeStruct((50, 4), "bfloat16"), jax.ShapeDtypeStruct((1, 999), "f")
+    grid, points = (
+        jax.ShapeDtypeStruct((nodes, 4), "bfloat16"),
+        jax.ShapeDtypeStruct((1, 99_999), "f"),
+    )
     return lower(jax.grad(loss, (0, 1)), grid, points)
 
 
@@ -72,7 +77,8 @@ def test_the_ptxas_of_cuda_12_8_assembles_every_kernel(
     compiled_for(capability)
     # The program is lowered beside whatever toolkit the machine has, and must not depend on it.
     found = kernels(lowered_gradients()) + kernels(lowered_gradients(deterministic=False))
-    assert len({kernel.name for kernel in found}) == 8
+    found += kernels(lowered_gradients(nodes=2**21))
+    assert len({kernel.name for kernel in found}) == 12
     for kernel in set(found):
         assert kernel.card == int(capability.replace(".", ""))
         assert kernel.assemble(tmp_path, ptxas) == 0
@@ -229,7 +235,7 @@ def test_a_cache_that_cannot_hold_the_ptx(tmp_path):
 @pytest.mark.parametrize("kind", ["Auto", "Explicit"])
 def test_kernels_that_update_a_buffer_lower_on_shards(kind, monkeypatch):
     mesh = jax.make_mesh((2,), ("i",), (getattr(jax.sharding.AxisType, kind),))
-    points = jax.device_put(jnp.ones((1, 600)), jax.NamedSharding(mesh, jax.P(None, "i")))
+    points = jax.device_put(jnp.ones((1, 2**18)), jax.NamedSharding(mesh, jax.P(None, "i")))
     seen, call = {}, launcher.call
 
     def record(inputs, outputs, aliases, constants):
@@ -242,4 +248,4 @@ def test_kernels_that_update_a_buffer_lower_on_shards(kind, monkeypatch):
         # A CPU partitions the program, and only then finds that it cannot launch the kernel.
         with pytest.raises(jax.errors.JaxRuntimeError, match="triton_kernel_call"):
             lowered.compile()
-    assert seen["mark_bounds"] == seen["join_tails"] == 300
+    assert seen["mark_bounds"] == seen["join_tails"] == 2**17

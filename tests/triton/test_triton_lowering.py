@@ -12,15 +12,17 @@ pytest.importorskip("triton.language")
 
 from assembly import kernels, launches, lower, operations
 
-from jaxinterp import map_coordinates, map_product, splat
+from jaxinterp import Affine, map_coordinates, map_product, splat
 from jaxinterp._backends.protocol import Target
-from jaxinterp._backends.triton import toolchain
+from jaxinterp._backends.triton import launcher, toolchain
 from jaxinterp._backends.triton.backend import Triton
 
 _REASON = Triton(Target("cuda")).unavailable()
 pytestmark = pytest.mark.skipif(_REASON is not None, reason=str(_REASON))
 
 SORTED = {"write_keys", "mark_bounds", "sum_pieces", "join_tails", "sum_nodes"}
+FIXED_POINT = {"find_peaks", "add_amounts", "read_sums"}
+ATOMIC = {"scatter_atomic", "claim_slots", "find_peaks", "add_amounts"}
 
 
 def array(*shape, dtype="float32"):
@@ -44,6 +46,10 @@ def eikonal(grid, points):
 def density(lines, planes, points):
     pairs = [lines, planes], [points[:1], points[1:]]
     return map_product(*pairs, 1, "nearest", channel_axis=0, sum_channels=True, backend="triton")
+
+
+def ray_sums(volume, rays, weights):
+    return lookup(1, "constant", weights=weights, sum_axes=1)(volume, Affine(rays, 96))
 
 
 def k_planes(first, others, points):
@@ -77,6 +83,13 @@ VARIANTS = {
         array(20800, 21, dtype="float16"),
         array(1, 1000, dtype="int32"),
     ),
+    "uint8 warp": (
+        lambda image, matrix: lookup(1, "constant", -1)(image, Affine(matrix, (224, 224))),
+        array(224, 224, 3, dtype="uint8"),
+        array(2, 3),
+    ),
+    "projective rays": (gradients(ray_sums), array(96, 96, 96), array(200_000, 4, 2), array(96)),
+    "six axes": (gradients(lookup(1, "extrapolate")), array(*[10] * 6), array(6, 2**16)),
     "uint8 on a long axis": (lookup(0, "reflect"), array(2**24 + 1, dtype="uint8"), array(1, 99)),
     "quintic volume": (gradients(lookup(5, "constant")), array(64, 64, 64), array(3, 2**18)),
     "second derivatives": (gradients(eikonal), array(64, 64), array(2, 2**16)),
@@ -106,7 +119,9 @@ def test_assembles_with_no_spills(name, capability, monkeypatch, tmp_path):
     for kernel in found:
         assert kernel.card == capability
         assert kernel.assemble(tmp_path) == 0, kernel.name
-        assert bool(re.search(r"\b(atom|red)\.", kernel.ptx)) == (kernel.name == "scatter_atomic")
+        atomics = re.findall(r"\b(?:atom|red)\.\S+", kernel.ptx)
+        assert bool(atomics) == (kernel.name in ATOMIC)
+        assert any(".f" in x for x in atomics) == (kernel.name == "scatter_atomic")
 
 
 @functools.cache
@@ -122,12 +137,13 @@ def test_the_gradient_leaves_no_scatter_to_xla():
         assert not operations(planes, f"stablehlo.{name}")
 
 
-@pytest.mark.parametrize(
-    ("name", "key"), [("planes", "ui16"), ("image", "i32"), ("past 2**31 nodes", "ui64")]
-)
-def test_one_sort_in_the_form_that_xla_hands_to_cub(name, key):
-    (sort,) = operations(program(name), "stablehlo.sort")
-    flat = VARIANTS[name][-1].size // 2  # one key per point, with the batch folded in
+@pytest.mark.parametrize(("size", "key"), [(2**7, "ui16"), (2**9, "i32"), (2**15, "ui64")])
+def test_one_sort_in_the_form_that_xla_hands_to_cub(size, key):
+    f = jax.vmap(lambda *x: splat(*x, (size, size), 0, channel_axis=-1, backend="triton"))
+    count = max(size**2 // 4, 2**18)
+    lowered = lower(f, array(3, count, 8), array(3, 2, count))
+    (sort,) = operations(lowered, "stablehlo.sort")
+    flat = 3 * count  # one key per point, with the batch folded in
     assert [str(x.type) for x in sort.operands] == [f"tensor<{flat}x{key}>", f"tensor<{flat}xi32>"]
     assert sort.attributes["is_stable"].value
     block = sort.regions[0].blocks[0]
@@ -141,7 +157,7 @@ def test_grids_at_the_same_points_make_the_same_sort():
         opacity = lookup(1, "nearest")(density, points)
         return opacity[None] * lookup(1, "nearest", 0)(colour, points)
 
-    points = array(2, 999)
+    points = array(2, 99_999)
     lowered = lower(gradients(f), array(20, 30), array(12, 20, 30), points)
     for name, operands in (("write_keys", 1), ("mark_bounds", 2)):
         found = [x for x in launches(lowered) if x[1].name == name]
@@ -158,7 +174,8 @@ def test_planar_channels_are_repacked_and_load_as_vectors():
 @pytest.mark.parametrize(
     ("name", "limit"),
     [
-        ("image", 3 * 1023 * 1025),  # the values
+        ("image", 3 * 1023 * 1025),  # the values, or the grid
+        ("projective rays", 200_000 * 4 * 2),
         ("planes", 3 * 48 * 1023 * 443),
         ("quintic volume", 3 * 2**18),  # the coordinate gradient
         ("density", 3 * 48 * 4096 * 443 // 12),  # a twelfth of one factor's lookup
@@ -170,20 +187,30 @@ def test_no_kernel_writes_a_number_for_each_tap(name, limit):
 
 
 @pytest.mark.parametrize(
-    ("channels", "points", "options", "expected"),
+    ("channels", "nodes", "points", "deterministic", "expected"),
     [
-        (1, 2**16, {"backend": None}, SORTED),
-        (1, 2**16, {"backend": "triton"}, SORTED | {"gather"}),
-        (3, 2**16, {"backend": None}, SORTED | {"gather"}),
-        (3, 2**16, {"backend": None, "deterministic": False}, {"gather", "scatter_atomic"}),
-        (16, 2**8, {"backend": None, "deterministic": False}, {"gather", "scatter_atomic"}),
-        (16, 2**16, {"backend": None, "deterministic": False}, SORTED | {"gather"}),
+        (3, 2**20, 2**20, True, FIXED_POINT),
+        (16, 64, 2**12, True, FIXED_POINT),
+        (3, 2**20, 2**12, True, FIXED_POINT | {"claim_slots"}),
+        (3, 64, 2**16, True, SORTED),
+        (16, 2**20, 2**20, True, SORTED),
+        (3, 64, 2**16, False, {"scatter_atomic"}),
+        (16, 64, 2**20, False, SORTED),
     ],
 )
-def test_the_choice_of_method(channels, points, options, expected):
-    f = gradients(lookup(1, "constant", 0, **options), 0)
-    found = kernels(lower(f, array(channels, 64), array(1, points)))
-    assert {kernel.name for kernel in found} == expected
+def test_the_choice_of_method(channels, nodes, points, deterministic, expected, monkeypatch):
+    def record(inputs, outputs, aliases, constants):
+        seen.append(constants["body"].__name__)
+        return [jnp.zeros(x.shape, x.dtype) for x in outputs]
+
+    seen = []
+    monkeypatch.setattr(launcher, "call", record)
+    f = gradients(lookup(1, "constant", 0, None, deterministic=deterministic))
+    lower(f, array(channels, nodes), array(1, points))
+    jax.clear_caches()  # they hold a program without kernels
+    assert sorted(seen) == sorted(
+        expected | {"gather"} | ({"contract"} if expected == SORTED else set())
+    )
 
 
 @pytest.mark.parametrize(
@@ -191,9 +218,7 @@ def test_the_choice_of_method(channels, points, options, expected):
     [
         (0, 4, (9, 9, 9), False),
         (1, 4, (9,), False),
-        (1, 1, (9, 9), False),
-        (1, 4, (9, 9), True),
-        (1, 1, (9, 9, 9), True),
+        (1, 1, (9, 9), True),
         (2, 1, (9,), True),
     ],
 )

@@ -91,7 +91,8 @@ def check_access(kind: str, addresses: np.ndarray) -> None:
 
 @functools.cache
 def _adapt_interpreter() -> None:
-    """Checks every access, and drops two costs that are most of the time and change no result."""
+    """Checks every access, rounds as a GPU does, and drops two costs that change no result."""
+    import triton.language as tl
     from triton.runtime import interpreter
 
     builder = interpreter.interpreter_builder
@@ -108,6 +109,18 @@ def _adapt_interpreter() -> None:
     checked("create_masked_load", "load", pointers=0, mask=1)
     checked("create_masked_store", "store", pointers=0, mask=2)
     checked("create_atomic_rmw", "sum", pointers=1, mask=3)
+
+    # It converts to bfloat16 by truncation.
+    cast = builder.cast_impl
+
+    def cast_to_nearest(x: Any, to: Any) -> Any:
+        if to.scalar != tl.bfloat16:
+            return cast(x, to)
+        return interpreter.TensorHandle(
+            x.data.astype(jax.dtypes.bfloat16).view(np.uint16), to.scalar
+        )
+
+    builder.cast_impl = cast_to_nearest  # type: ignore[method-assign, assignment]
 
     # It tests every integer operation for overflow, and then discards the answer.
     builder.options = dataclasses.replace(builder.options, sanitize_overflow=False)

@@ -34,8 +34,9 @@ def launch(
     inputs = [*operands, *scratch, *updated]
     outputs = [*created, *(ShapeDtypeStruct(x.shape, x.dtype) for x in updated)]
     sizes = [x.size for x in inputs] + [x.size for x in outputs]
-    largest = max(plan.points, plan.cells, tile.count, *sizes)
-    plan = dataclasses.replace(plan, tile=tile, index=index_dtype(largest))
+    index = index_dtype(max(plan.points, plan.cells, tile.count, *sizes))
+    partner = plan.partner and dataclasses.replace(plan.partner, tile=tile, index=index)
+    plan = dataclasses.replace(plan, tile=tile, index=index, partner=partner)
     constants = {
         "body": kernel,
         "plan": _constant(plan),
