@@ -109,6 +109,36 @@ def lowering_device(ctx: Any) -> Any:
     return devices[0] if len(kinds) == 1 else None
 
 
+def name_devices_if_cards_differ(primitive: Primitive) -> None:
+    """Has JAX tell this primitive's lowering rule its devices, if the GPUs are of several kinds."""
+    with contextlib.suppress(ImportError):
+        from jax._src.dispatch import prim_requires_devices_during_lowering
+
+        prim_requires_devices_during_lowering.add(_IfCardsDiffer(primitive))  # type: ignore[arg-type]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _IfCardsDiffer:
+    """Stands for a primitive in a set, but only on such a machine.
+
+    A true member of that set could never be lowered for an `AbstractMesh`. JAX looks into the set
+    as it lowers, so deciding then starts no backend at import or while tracing.
+    """
+
+    primitive: Primitive
+
+    def __hash__(self) -> int:
+        return hash(self.primitive)
+
+    def __eq__(self, other: object) -> bool:
+        if other is not self.primitive or not cuda_plugin():
+            return False
+        try:
+            return len({x.compute_capability for x in jax.local_devices(backend="cuda")}) > 1
+        except RuntimeError:
+            return False
+
+
 class CudaPlugin(NamedTuple):
     folder: Path
     cuda_major: int

@@ -190,6 +190,7 @@ def _define(name: str, multiple_results: bool) -> Primitive:
     ad.primitive_transposes[primitive] = _transpose
     batching.primitive_batchers[primitive] = _batch
     _compat.register_jet_rule(primitive, functools.partial(jet, primitive))
+    _compat.name_devices_if_cards_differ(primitive)
     for platform in lowering.PLATFORMS:
         mlir.register_lowering(primitive, functools.partial(_lower, platform), platform=platform)
     return primitive

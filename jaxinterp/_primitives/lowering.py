@@ -28,6 +28,7 @@ PLATFORMS = (None, "cpu", "cuda")
 
 
 def register_lowering(primitive: Primitive, implementation: Implementation) -> None:
+    _compat.name_devices_if_cards_differ(primitive)
     for platform in PLATFORMS:
         rule = functools.partial(_lower, primitive, implementation, platform)
         mlir.register_lowering(primitive, rule, platform=platform)

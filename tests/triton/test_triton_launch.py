@@ -179,6 +179,34 @@ def test_the_card_is_that_of_the_program_and_not_the_first_of_the_process(monkey
     assert "several kinds (sm_80, sm_90)" in toolchain.problem(device(None, a100, h100))
 
 
+def test_jax_names_the_device_only_where_cards_differ(monkeypatch):
+    second, local_devices, told = jax.devices()[1], jax.local_devices, _compat.lowering_device
+    cards = {device: gpu("9.0") for device in jax.devices()}
+
+    def on_this_machine(ctx):
+        """The card of the device that JAX names, which is all that a mixed machine has to go by."""
+        named = ctx.module_context.axis_context.device_assignment
+        return cards[told(ctx)] if named else None
+
+    def reported(backend=None):
+        return list(cards.values()) if backend == "cuda" else local_devices(backend=backend)
+
+    def f(x):
+        return map_coordinates(x, [x], 1, backend="triton")
+
+    def placed(sharding):
+        return jax.ShapeDtypeStruct((9,), "f", sharding=sharding)
+
+    monkeypatch.setattr(jax, "local_devices", reported)
+    monkeypatch.setattr(_compat, "lowering_device", on_this_machine)
+    abstract = jax.NamedSharding(jax.sharding.AbstractMesh((1,), ("i",)), jax.P())
+    assert [x.card for x in kernels(lower(f, placed(abstract)))] == [90]
+    cards[second] = gpu("8.0")
+    for device, card in ((second, 80), (jax.devices()[0], 90)):
+        found = kernels(lower(f, placed(jax.sharding.SingleDeviceSharding(device))))
+        assert [x.card for x in found] == [card]
+
+
 _LOWER_BESIDE_ANOTHER_KERNEL = """
 import os, sys
 import jax, triton, triton.language as tl

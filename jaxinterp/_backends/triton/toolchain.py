@@ -69,7 +69,7 @@ def problem(device: Any) -> str | None:
         kinds = ", ".join(f"sm_{x}" for x in sorted(present))
         return (
             f"this process has GPUs of several kinds ({kinds}) and JAX does not say which "
-            "it compiles for: choose one kind with CUDA_VISIBLE_DEVICES"
+            "it compiles a sharded call for: choose one kind with CUDA_VISIBLE_DEVICES"
         )
     if card < _OLDEST_CARD:
         return f"it needs a GPU of sm_{_OLDEST_CARD} or later, not sm_{card}"
