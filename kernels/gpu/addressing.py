@@ -67,7 +67,7 @@ def arranged(plan: tl.constexpr, view: tl.constexpr, x: tl.tensor) -> tl.tensor:
     Triton runs threads along an axis that it proves contiguous, or else as its version pleases.
     Adjacent channels are provable. A planar tile is flattened, so that threads run along lanes.
     """
-    if view.planar:
+    if view.planar and plan.tile.width > 1:
         x = tl.broadcast_to(x, (plan.tile.width, plan.tile.lanes))
         x = tl.reshape(x, (plan.tile.width * plan.tile.lanes,))
     return x
@@ -75,7 +75,9 @@ def arranged(plan: tl.constexpr, view: tl.constexpr, x: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def unarranged(plan: tl.constexpr, view: tl.constexpr, x: tl.tensor) -> tl.tensor:
-    return tl.reshape(x, (plan.tile.width, plan.tile.lanes)) if view.planar else x
+    if view.planar and plan.tile.width > 1:
+        x = tl.reshape(x, (plan.tile.width, plan.tile.lanes))
+    return x
 
 
 @triton.jit

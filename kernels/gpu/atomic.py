@@ -47,19 +47,20 @@ def spread(
     `taps` holds the offsets of some nodes, their amounts, which lanes add theirs, and the number of
     the first of these taps among those of all points. A lane is a point.
     """
-    point, live, block = program_tile(plan)
-    channel = channel_block(plan, block)
+    point, live, first = program_tile(plan)
     footprint = footprint_at(plan, plan.primary, operands, point, live)
     cell = cell_of(plan, footprint, point)
-    values = incoming(plan, operands, point, live, channel)
     if plan.partner is not None:
-        # Nothing is stored yet, so the compiler reuses what has been loaded and located above.
+        # Nothing is stored yet, so the compiler may reuse what has been located above.
         contract(plan.partner, operands, slopes)
-    for turn in range(plan.taps**plan.primary.rolled):
-        nodes, amounts = shares(plan, footprint, values, plan.primary.rolled, turn)
-        amounts, adds = _pool(plan, cell, amounts)
-        first = point * plan.window + turn * len(nodes)
-        put(plan, operands, buffers, (nodes, amounts, adds, first), channel)
+    for block in tl.range(plan.tile.sweep, disable_licm=len(plan.cofactors) > 1):
+        channel = channel_block(plan, first + block)
+        values = incoming(plan, operands, point, live, channel)
+        for turn in range(plan.taps**plan.primary.rolled):
+            nodes, amounts = shares(plan, footprint, values, plan.primary.rolled, turn)
+            amounts, adds = _pool(plan, cell, amounts)
+            number = point * plan.window + turn * len(nodes)
+            put(plan, operands, buffers, (nodes, amounts, adds, number), channel)
 
 
 @triton.jit

@@ -25,7 +25,9 @@ _REASON = Triton(default_target()).unavailable()
 pytestmark = pytest.mark.skipif(_REASON is not None, reason=str(_REASON))
 interpreted = pytest.mark.skipif(not launch.INTERPRETED, reason="watches the interpreter")
 
-SMALL = tuning.Sizes(width=8, numbers_per_warp=512, lanes_per_warp=64, span=3, joined=16, steps=2)
+SMALL = tuning.Sizes(
+    width=8, planar_width=1, numbers_per_warp=512, lanes_per_warp=64, span=3, joined=16, steps=2
+)
 
 
 @pytest.fixture(autouse=True)

@@ -48,12 +48,22 @@ def run(
         return [_read_grids(method, plan, operands, *outs)]
 
 
-def _tile(count: int, channels: int, sweep: int = 1, warps: int = tuning.WARPS) -> Tile:
-    width = min(next_power_of_2(channels), SIZES.width)
+def _tile(
+    count: int, channels: int, sweep: int = 1, warps: int = tuning.WARPS, planar: bool = False
+) -> Tile:
+    # With planar channels taken in turn, a thread keeps to one lane and needs no shared memory.
+    in_turn = planar and channels < tuning.MANY_CHANNELS
+    width = min(next_power_of_2(channels), SIZES.planar_width if in_turn else SIZES.width)
     lanes = warps * min(SIZES.numbers_per_warp // width, SIZES.lanes_per_warp)
     blocks = cdiv(channels, width)
     sweep = min(sweep, blocks)
     return Tile(count, min(lanes, next_power_of_2(count)), width, sweep, cdiv(blocks, sweep), warps)
+
+
+def _spreading(plan: Plan, sums: View) -> Tile:
+    """The tile of an atomic scatter. A program takes all of a few channels, or else one block."""
+    sweep = plan.channels if plan.channels < tuning.MANY_CHANNELS else 1
+    return _tile(plan.points, plan.channels, sweep, planar=sums.planar)
 
 
 def _read_grids(
@@ -62,7 +72,8 @@ def _read_grids(
     kernel = gather.contract if method == "contract" else gather.gather
     # A program that sums over points keeps one tile of totals.
     sweep = plan.channels if plan.sums_channels else 1 if plan.run > 1 else tuning.SWEEP
-    tile = _over_runs(plan, _tile(plan.points, plan.channels, sweep))
+    tile = _tile(plan.points, plan.channels, sweep, planar=plan.primary.grid.planar)
+    tile = _over_runs(plan, tile)
     if tile.parts == 1:
         return launch(kernel, plan, tile, operands, created=[out])[0]
     parts = ShapeDtypeStruct((tile.parts, *out.shape), plan.dtype)
@@ -89,7 +100,7 @@ def _over_runs(plan: Plan, tile: Tile) -> Tile:
 def _scatter_atomic(
     plan: Plan, operands: list[Array], out: ShapeDtypeStruct, *slopes: ShapeDtypeStruct
 ) -> list[Array]:
-    tile, zeros = _tile(plan.points, plan.channels), jnp.zeros(out.shape, plan.dtype)
+    tile, zeros = _spreading(plan, plan.result), jnp.zeros(out.shape, plan.dtype)
     return launch(atomic.scatter_atomic, plan, tile, operands, updated=[zeros], created=slopes)
 
 
@@ -112,7 +123,7 @@ def _scatter_fixed_point(
 
         sums = _sums(plan, slots, len(operands) if sparse else None)
         plan, paired = (dataclasses.replace(x, sums=sums) for x in (plan, paired))
-        operands, tile = [*operands, *claims], _tile(plan.points, plan.channels)
+        operands, tile = [*operands, *claims], _spreading(plan, sums.slots)
         zeros = jnp.zeros(sums.size, np.uint32)
         created = [ShapeDtypeStruct((sums.limbs, sums.size), np.int64), *slopes]
         peaks, totals, *others = launch(

@@ -52,6 +52,7 @@ class Sizes:
     """How much of the work one program takes."""
 
     width: int  # the most channels in a block
+    planar_width: int  # the same, of a few channels that are not adjacent
     numbers_per_warp: int  # in a tile
     lanes_per_warp: int  # at most
     span: int  # points in a piece of a segment
@@ -62,8 +63,22 @@ class Sizes:
 # A block of channels is 64 bytes, which DRAM delivers at once, and each thread holds one 16-byte
 # vector of it. A piece is long enough that the sums of pieces are small beside the values.
 # A million points in one cell are then joined in 61 loads, and a run waits for no more than that.
-GPU = Sizes(width=16, numbers_per_warp=128, lanes_per_warp=32, span=128, joined=128, steps=32)
+GPU = Sizes(
+    width=16,
+    planar_width=1,
+    numbers_per_warp=128,
+    lanes_per_warp=32,
+    span=128,
+    joined=128,
+    steps=32,
+)
 # The interpreter's time goes into each operation, hardly into each element.
 INTERPRETER = Sizes(
-    width=64, numbers_per_warp=2**16, lanes_per_warp=2**16, span=3, joined=2**10, steps=2
+    width=64,
+    planar_width=64,
+    numbers_per_warp=2**16,
+    lanes_per_warp=2**16,
+    span=3,
+    joined=2**10,
+    steps=2,
 )
