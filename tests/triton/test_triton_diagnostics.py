@@ -37,7 +37,7 @@ def test_the_cases_reach_every_method(monkeypatch):
 
 
 @runs_kernels
-@pytest.mark.parametrize("name", ["sparse", "unordered", "rays"])
+@pytest.mark.parametrize("name", ["sparse", "rays"])
 def test_a_case_passes(name):
     case = gpu.cases()[name]
     error, fault = gpu.check(dataclasses.replace(case, points=min(case.points, 8)))

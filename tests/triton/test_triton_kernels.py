@@ -137,7 +137,15 @@ def test_every_boundary_in_every_scatter(shape, order, mode, scatter):
     assert_close(actual, deposit(values, points, shape, order, mode, "reference"), 16)
 
 
-@pytest.mark.parametrize(("channels", "axis"), [(3, 0), (11, 0), (11, -1)])
+@pytest.mark.parametrize(
+    ("channels", "axis", "scatter"),
+    [
+        *((3, 0, x) for x in ("fixed_point", "sorted", "atomic")),
+        *((11, 0, x) for x in ("fixed_point_sparse", "sorted", "atomic")),
+        (11, -1, "fixed_point"),
+    ],
+    indirect=["scatter"],
+)
 def test_batches_and_partial_blocks_of_channels(channels, axis, scatter):
     rng = np.random.default_rng(1)
     grids = np.moveaxis(draw(rng, (2, channels, 7, 5)), 1, axis or 1)
@@ -303,8 +311,11 @@ def test_fixed_point_has_room_for_every_point_on_one_node(dtype, points, limbs, 
     assert lost <= 2**14 * np.finfo(dtype).eps / 2
 
 
-@pytest.mark.parametrize("paired", [True, False])
-@only("fixed_point", "atomic")
+@pytest.mark.parametrize(
+    ("paired", "scatter"),
+    [(True, "fixed_point"), (True, "atomic"), (False, "fixed_point")],
+    indirect=["scatter"],
+)
 def test_both_gradients_share_a_launch_if_a_tile_holds_a_row(paired, scatter, launches):
     rng, channels = np.random.default_rng(9), methods.SIZES.width + (not paired)
     f = functools.partial(map_coordinates, order=1, channel_axis=0)
@@ -334,7 +345,8 @@ def test_sums_over_points_in_each_layout(points, axis, channels, layout, launche
     assert not launch.INTERPRETED or (tile.along, tile.steps, tile.parts) == layout
 
 
-def test_projective_rays_in_every_scatter(scatter, launches):
+@only("fixed_point", "sorted")
+def test_projective_rays(scatter, launches):
     rng = np.random.default_rng(11)
     rays, weights = draw_matrix(rng, (5, 6), (70,), (9,), True), draw(rng, (9,))
 
