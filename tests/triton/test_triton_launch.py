@@ -199,7 +199,8 @@ def test_jax_names_the_device_only_where_cards_differ(monkeypatch):
 
     monkeypatch.setattr(jax, "local_devices", reported)
     monkeypatch.setattr(_compat, "lowering_device", on_this_machine)
-    abstract = jax.NamedSharding(jax.sharding.AbstractMesh((1,), ("i",)), jax.P())
+    mesh = jax.sharding.AbstractMesh((1,), ("i",), (jax.sharding.AxisType.Auto,))
+    abstract = jax.NamedSharding(mesh, jax.P())
     assert [x.card for x in kernels(lower(f, placed(abstract)))] == [90]
     cards[second] = gpu("8.0")
     for device, card in ((second, 80), (jax.devices()[0], 90)):
