@@ -51,7 +51,7 @@ def spread(
     footprint = footprint_at(plan, plan.primary, operands, point, live)
     cell = cell_of(plan, footprint, point)
     if plan.partner is not None:
-        # Nothing is stored yet, so the compiler may reuse what has been located above.
+        # No store lies in between, so the compiler may reuse what has been located above.
         contract(plan.partner, operands, slopes)
     for block in tl.range(plan.tile.sweep, disable_licm=len(plan.cofactors) > 1):
         channel = channel_block(plan, first + block)

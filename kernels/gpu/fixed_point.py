@@ -108,8 +108,7 @@ def find_peaks(
     sums: tl.tensor,
     slopes: tl.tensor = None,
 ) -> None:
-    """Writes the peaks over zeros, and clears the sums, which saves a launch. A lane is a point."""
-    spread(plan, operands, _raise_peaks, (peaks,), slopes)
+    """Clears the sums, which saves a launch, and writes the peaks over zeros. A lane is a point."""
     each: tl.constexpr = plan.tile.width * plan.tile.lanes
     size: tl.constexpr = plan.sums.size * plan.sums.limbs
     turns: tl.constexpr = (size - 1) // (plan.tile.programs * each) + 1
@@ -117,6 +116,7 @@ def find_peaks(
     for turn in range(turns):
         place = first + turn * each + tl.arange(0, each)
         tl.store(sums + place, 0, place < size)
+    spread(plan, operands, _raise_peaks, (peaks,), slopes)
 
 
 @triton.jit

@@ -194,17 +194,14 @@ def test_jax_names_the_device_only_where_cards_differ(monkeypatch):
     def f(x):
         return map_coordinates(x, [x], 1, backend="triton")
 
-    def placed(sharding):
-        return jax.ShapeDtypeStruct((9,), "f", sharding=sharding)
-
     monkeypatch.setattr(jax, "local_devices", reported)
     monkeypatch.setattr(_compat, "lowering_device", on_this_machine)
     mesh = jax.sharding.AbstractMesh((1,), ("i",), (jax.sharding.AxisType.Auto,))
-    abstract = jax.NamedSharding(mesh, jax.P())
-    assert [x.card for x in kernels(lower(f, placed(abstract)))] == [90]
+    abstract = jax.ShapeDtypeStruct((9,), "f", sharding=jax.NamedSharding(mesh, jax.P()))
+    assert [x.card for x in kernels(lower(f, abstract))] == [90]
     cards[second] = gpu("8.0")
     for device, card in ((second, 80), (jax.devices()[0], 90)):
-        found = kernels(lower(f, placed(jax.sharding.SingleDeviceSharding(device))))
+        found = kernels(lower(f, jax.device_put(jnp.ones(9), device)))
         assert [x.card for x in found] == [card]
 
 
