@@ -115,17 +115,3 @@ class Basic:
 
     def evaluate_pair(self, scatter: Form, contract: Form, options: Options) -> tuple[Array, Array]:
         raise NotImplementedError("a backend that declares `pairs` must define `evaluate_pair`")
-
-
-def beyond_kernels(form: Form) -> str | None:
-    """The `refusal` that the C++ and the Triton kernels have in common."""
-    rank = max(len(factor.stencil.extents) for factor in form.factors)
-    if rank > 3:
-        return f"interpolates along 1, 2 or 3 axes, not {rank}"
-    if any(factor.nodes for factor in form.factors):
-        return "does not take points that are located already"
-    if any(x.boundary == "extrapolate" for factor in form.factors for x in factor.stencil.extents):
-        return "does not extrapolate"
-    if form.kind != "gather" and form.real_dtype.kind != "f":
-        return f"sums floating-point values, not {form.dtype}"
-    return None

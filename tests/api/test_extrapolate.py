@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.scipy.ndimage import map_coordinates as stock
-from refusals import skip_if_kernels_refuse
 from scipy.interpolate import RegularGridInterpolator
 from support import (
     assert_close,
@@ -46,7 +45,6 @@ def padded_lookup(grid, points, modes, cval=0.0):
 
 
 @pytest.mark.parametrize("shape", [(2,), (5, 3), (3, 4, 2), (3, 2, 4, 3)])
-@skip_if_kernels_refuse
 def test_values_match_scipy(shape, backend):
     rng = np.random.default_rng(0)
     grid, points = draw(rng, (*shape, 3)), draw_points(rng, shape, (50,))
@@ -68,7 +66,6 @@ def derivatives(lookup, *static, **options):
 
 
 @pytest.mark.parametrize("modes", [("extrapolate",) * 2, ("constant", "extrapolate")])
-@skip_if_kernels_refuse
 def test_derivatives_match_stock_jax_on_a_continued_grid(modes, backend):
     rng = np.random.default_rng(1)
     args = draw(rng, (4, 3)), draw_points(rng, (4, 3), (40,))
@@ -86,7 +83,6 @@ def test_derivatives_match_stock_jax_on_a_continued_grid(modes, backend):
         ("int64", [-2, 2**40], [-3, 2.0**42]),
     ],
 )
-@skip_if_kernels_refuse
 def test_far_and_undefined_points(dtype, points, expected, backend):
     grid = np.float32([1, 3, -1, 3])
     with precision(dtype):
@@ -94,7 +90,6 @@ def test_far_and_undefined_points(dtype, points, expected, backend):
     np.testing.assert_allclose(result, expected, rtol=4 * 2.0**-23)
 
 
-@skip_if_kernels_refuse
 def test_slopes_and_an_axis_of_one_node(backend):
     def total(grid, points):
         return map_coordinates(grid, points, 1, "extrapolate", backend=backend).sum()
@@ -106,14 +101,12 @@ def test_slopes_and_an_axis_of_one_node(backend):
     assert slopes.tolist() == [[0, 0, 0, 0], [10, 20, 40, 40]]
 
 
-@skip_if_kernels_refuse
 def test_order_0_is_nearest(backend):
     points = np.float32([[-np.inf, -3, 0.5, 7, np.inf]])
     result = map_coordinates(X, points, 0, "extrapolate", backend=backend)
     assert result.tolist() == [10, 10, 20, 80, 80]
 
 
-@skip_if_kernels_refuse
 def test_the_other_functions_extrapolate(backend):
     points, how = np.float32([[-0.5, 4]]), dict(mode="extrapolate", backend=backend)
     assert Spline(X, 1, "extrapolate")(points, backend=backend).tolist() == [5, 120]
@@ -130,7 +123,6 @@ def test_higher_orders_raise(mode):
         map_coordinates(np.ones((4, 4)), [0.5, 0.5], 2, mode)
 
 
-@skip_if_kernels_refuse
 def test_located_points_keep_their_node_and_fraction(backend):
     nodes = np.int32([0, 1, 1, 2, 3, 2**31 - 1, -(2**31), 1])
     fractions = np.float32([1, 0, -0.5, 2, 0.25, 0.5, 0.5, np.nan])

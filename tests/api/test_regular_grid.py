@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from jax.scipy.interpolate import RegularGridInterpolator as Stock
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
-from refusals import skip_if_kernels_refuse
 from scipy.interpolate import RegularGridInterpolator as SciPy
 from support import (
     assert_close,
@@ -66,7 +65,6 @@ def compiled(kind, method, *twice, **options):
         ((3, 4, 2, 2, 3), (), "nearest", None),
     ],
 )
-@skip_if_kernels_refuse
 def test_values_and_derivatives_match_jax(sizes, trailing, method, fill_value, backend):
     axes, values, xi = draw_table(np.random.default_rng(0), sizes, trailing)
     args = axes, values, fill_value, xi.reshape(4, -1, len(sizes))
@@ -75,7 +73,6 @@ def test_values_and_derivatives_match_jax(sizes, trailing, method, fill_value, b
 
 
 @pytest.mark.parametrize(("outer", "inner"), [("jvp", "vjp"), ("vjp", "vjp")])
-@skip_if_kernels_refuse
 def test_second_derivatives_match_jax(outer, inner, backend):
     axes, values, xi = draw_table(np.random.default_rng(1), (4, 5), count=20)
     args = axes, values, np.float32(2), xi
@@ -93,7 +90,6 @@ def test_every_node_is_in_the_cell_below_it(size):
 
 @pytest.mark.parametrize("fill_value", [nan, None])
 @pytest.mark.parametrize("method", ["linear", "nearest"])
-@skip_if_kernels_refuse
 def test_decreasing_axes_and_an_axis_of_one_node_match_scipy(method, fill_value, backend):
     axes, values, xi = draw_table(np.random.default_rng(3), (20, 4, 1), (2,))
     axes[0], xi[::2, 2], xi[-1, 0] = axes[0][::-1], axes[2][0], axes[0][0]
@@ -162,7 +158,6 @@ def test_integer_positions_are_subtracted_exactly():
     assert sample("int8", [-100, 100], [50]) == [3]
 
 
-@skip_if_kernels_refuse
 def test_a_long_axis_keeps_the_fraction(backend):
     axis = np.arange(-(2**20), 2, dtype=np.float32)
     table = RegularGridInterpolator([axis], np.maximum(axis, 0))
@@ -170,7 +165,6 @@ def test_a_long_axis_keeps_the_fraction(backend):
 
 
 @pytest.mark.parametrize(("method", "inside"), [("linear", 30), ("nearest", 20)])
-@skip_if_kernels_refuse
 def test_nan_and_infinite_positions_touch_no_gradient(method, inside, backend):
     def sample(values):
         table = RegularGridInterpolator([AXIS], values, method, fill_value=-1)
@@ -253,7 +247,6 @@ def test_bad_arguments_raise_even_under_jit(changes, error, message):
         ((3, 2, 3, 2, 4, 3), 1, "nearest"),
     ],
 )
-@skip_if_kernels_refuse
 def test_four_to_six_even_axes_match_scipy(sizes, order, mode, backend):
     rng = np.random.default_rng(8)
     # No point is on a node or a tie, so that a small step stays in its cell.
