@@ -55,14 +55,15 @@ def test_a_value_does_not_depend_on_the_size_of_its_call(shape, axis, dtype):
 
 
 @pytest.mark.parametrize("channels", [3, 24])
-def test_both_gradients_take_one_pass_and_a_jvp_two_calls(channels):
+def test_both_gradients_take_one_call_and_a_jvp_two(channels):
     rng = np.random.default_rng(0)
     arguments = draw(rng, (30, 40, channels)), draw_points(rng, (30, 40), (6000,))
     ours = functools.partial(map_coordinates, order=1, channel_axis=-1)
     stock = functools.partial(stock_lookup, order=1, mode="constant", channel_axis=-1)
     before = library.calls()
     actual, routes = routes_of(jax.jit(with_derivatives(ours)), *arguments)
-    assert "paired" in routes and library.calls() - before == 3
+    assert library.calls() - before == 3
+    assert channels <= 4 or "paired" in routes  # sharing a pass pays only on more channels
     assert_close(actual, jax.jit(with_derivatives(stock))(*arguments), 64)
 
 
