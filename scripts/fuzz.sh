@@ -1,12 +1,15 @@
 #!/bin/sh
 # Builds tests/fuzz/fuzz.cc and the kernels in one way, and runs it.
 #
-#     scripts/fuzz.sh BUILD CASES [FIRST_SEED]
+#     scripts/fuzz.sh BUILD CASES [FIRST_SEED [RARITY]]
 #
 # BUILD is one of:
 #   address   Clang, AddressSanitizer and UndefinedBehaviorSanitizer
 #   thread    Clang, ThreadSanitizer
 #   aarch64   aarch64-linux-gnu-g++, run by qemu-aarch64
+#
+# One case in RARITY (default 100) is large, and takes seconds in an unoptimised build. To
+# repeat a failing seed, give the RARITY with which it failed.
 #
 # The build is unoptimised, which takes a sixth of the time. For a long run, set OPTIMISE=-O1.
 set -eu

@@ -1,4 +1,4 @@
-"""One suite for every backend and every instruction set that the machine has."""
+"""One suite for every backend that the machine has."""
 
 import os
 
@@ -21,6 +21,28 @@ def _targets():
     if jax.default_backend() == "gpu":
         return ["reference", "triton"]
     return ["reference", *(f"native-{name}" for name in library.instruction_sets())]
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--every-instruction-set",
+        action="store_true",
+        help="run all native tests on every instruction set, and not only on the widest",
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    """Only marked tests run on the narrower instruction sets. The fuzzer covers all of them."""
+    if config.getoption("--every-instruction-set"):
+        return
+    narrower = [name for name in _targets() if name.startswith("native-")][:-1]
+
+    def is_repeat(item):
+        target = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
+        return target in narrower and not item.get_closest_marker("every_instruction_set")
+
+    config.hook.pytest_deselected(items=list(filter(is_repeat, items)))
+    items[:] = [item for item in items if not is_repeat(item)]
 
 
 @pytest.fixture(params=_targets())

@@ -12,6 +12,8 @@ from support import MODES, assert_close, precision
 
 from jaxinterp import map_coordinates
 
+pytestmark = pytest.mark.every_instruction_set
+
 nan, inf = np.nan, np.inf
 X = np.float32([10, 20, 40, 80])
 PERIODIC = ("wrap", "mirror", "reflect")

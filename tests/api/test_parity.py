@@ -23,6 +23,8 @@ from support import (
 
 from jaxinterp import map_coordinates
 
+pytestmark = pytest.mark.every_instruction_set
+
 # These cycle with the seed, so that a few seeds cover them all. The rest is drawn.
 DTYPES = (
     *("float32", "float64", "bfloat16", "uint8", "float32", "complex64", "int32"),
