@@ -17,9 +17,10 @@ from jaxinterp._backends import rewrites
 from jaxinterp._core.form import Factor, Form
 from jaxinterp._core.labels import Axes, Operand, core, loops
 from jaxinterp._core.options import Options
-from jaxinterp._core.stencil import Stencil, locate
+from jaxinterp._core.stencil import Extent, Stencil, locate
 from jaxinterp._primitives.cval import cval_share
 from jaxinterp._primitives.lookup import evaluate
+from jaxinterp._primitives.tie import tie
 
 # Locating a point costs about as much as this many terms.
 _TERMS_PER_POINT = 8
@@ -74,7 +75,7 @@ def _in_passes(form: Form, order: list[int], options: Options) -> Array:
     first = max(form.labels) + 1
     waiting: dict[int, Axes] = {core(d): (first + d,) for d in order}
     done = Operand(_replaced(factor.grid.axes, waiting), factor.grid.array)
-    coords = [_without_single_steps(x) for x in factor.coords]
+    coords = _tied_where_undefined([_without_single_steps(x) for x in factor.coords], stencil)
     constant = [d for d in order[1:] if stencil.extents[d].boundary == "constant"]
     for place, d in enumerate(order):
         grid = Operand(_replaced(done.axes, {first + d: (core(0),)}), done.array)
@@ -115,11 +116,33 @@ def _without_single_steps(x: Operand) -> Operand:
     return Operand(axes, lax.squeeze(x.array, single))
 
 
+def _is_undefined(component: Array, extent: Extent) -> Array:
+    return locate(lax.stop_gradient(component), extent, 2, np.float32).undefined
+
+
+def _tied_where_undefined(coords: list[Operand], stencil: Stencil) -> list[Operand]:
+    """The same components, but an undefined entry passes its NaN slope on to all the others.
+
+    It shares a point with each of their entries, and its own pass hides that point from theirs.
+    """
+    totals = {d: x.array.sum() for d, x in enumerate(coords) if x.array.dtype.kind == "f"}
+    tied = list(coords)
+    for d in totals if len(totals) > 1 else ():
+        x = coords[d].array
+        others = sum(total.astype(x.dtype) for e, total in totals.items() if e != d)
+        marked = jnp.where(_is_undefined(x, stencil.extents[d]), others, 0)
+        tied[d] = Operand(coords[d].axes, tie(x, marked))
+    return tied
+
+
 def _nan_where_undefined(coords: dict[int, Operand], stencil: Stencil, dtype: np.dtype) -> Operand:
+    """NaN at undefined points and zero elsewhere, and so are its slopes in the components."""
     axes = loops(*(x.axes for x in coords.values()))
-    undefined = (
-        locate(lax.stop_gradient(x.aligned(axes)), stencil.extents[d], 2, np.float32).undefined
-        for d, x in coords.items()
-    )
-    marks = jnp.where(functools.reduce(operator.or_, undefined), np.nan, 0)
-    return Operand(axes, marks.astype(dtype))
+
+    def marks(component: Array, extent: Extent) -> Array:
+        undefined = _is_undefined(component, extent)
+        kept = jnp.where(undefined, component, jnp.zeros_like(component))
+        return kept.astype(np.float32) * jnp.where(undefined, np.float32(np.nan), np.float32(0))
+
+    each = (marks(x.aligned(axes), stencil.extents[d]) for d, x in coords.items())
+    return Operand(axes, functools.reduce(operator.add, each).astype(dtype))

@@ -3,14 +3,18 @@
 import functools
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.sharding import AxisType
+from jax.sharding import PartitionSpec as P
 from support import (
     assert_close,
     differentiate_twice,
     draw,
     draw_coordinate,
     equations,
+    noise_like,
     quick_jit,
     scipy_lookup,
     stock_lookup,
@@ -77,6 +81,53 @@ def test_nan_reaches_the_same_points(backend, cval, dtype):
     f = functools.partial(map_coordinates, order=1, cval=cval, backend=backend)
     assert passes(f, grid, points) == 2
     assert_close(f(grid, points), f(grid, np.stack(np.broadcast_arrays(*points))), 4)
+
+
+@pytest.mark.parametrize(("axis", "mode", "bad"), [(0, "constant", np.nan), (1, "wrap", np.inf)])
+def test_an_undefined_point_has_a_nan_slope_along_every_component(backend, axis, mode, bad):
+    rng = np.random.default_rng(0)
+    grid = draw(rng, (9, 7))
+    points = separable(rng, grid.shape, (90, 100))
+    points[axis].flat[5] = bad
+    f = functools.partial(map_coordinates, order=1, mode=mode, backend=backend)
+    assert passes(f, grid, points) == 2
+    whole = with_derivatives(lambda x, c: f(x, jnp.stack(jnp.broadcast_arrays(*c))))
+    actual = quick_jit(with_derivatives(f))(grid, points)
+    assert_close(actual, quick_jit(whole)(grid, points), 256)
+    assert np.isnan(actual[2][1][1 - axis]).all() and np.isfinite(actual[2][0]).all()
+
+
+@pytest.mark.parametrize("mapped", [0, 1])
+def test_an_undefined_point_spoils_only_the_slopes_of_its_own_items(mapped):
+    rng = np.random.default_rng(0)
+    grid = draw(rng, (9, 7))
+    points = separable(rng, grid.shape, (90, 100))
+    points = [np.stack([x, x + 1]) if d <= mapped else x for d, x in enumerate(points)]
+    points[1].flat[5] = np.nan
+    f = jax.vmap(lambda y, x: map_coordinates(grid, [y, x], 1), (0, 0 if mapped else None))
+    assert passes(f, *points) == 2
+    slopes = quick_jit(jax.grad(lambda *c: f(*c).sum()))(*points)
+    assert np.isnan(slopes[0]).all() and (np.isnan(slopes[1]) == (not mapped)).all()
+
+
+def test_sharded_points_need_no_communication():
+    rng = np.random.default_rng(0)
+    grid = draw(rng, (9, 7))
+    y, x = separable(rng, grid.shape, (360, 100))
+    mesh = jax.make_mesh((4,), ("i",), (AxisType.Explicit,), devices=jax.devices("cpu"))
+
+    def f(y, x):
+        return map_coordinates(grid, [y, x], 1)
+
+    expected = quick_jit(with_derivatives(f))(y, x)
+    with jax.set_mesh(mesh):
+        y = jax.device_put(y, P("i"))
+        for g in (f, jax.shard_map(f, in_specs=(P("i"), P()), out_specs=P("i"))):
+            assert passes(g, y, x) == 2
+            assert "all-" not in quick_jit(g).lower(y, x).compile().as_text()
+            value, pullback = jax.vjp(g, y, x)
+            slopes = pullback(jax.device_put(noise_like(value, 1), P("i")))
+            assert_close((value, slopes), expected[::2], 256)
 
 
 @pytest.mark.parametrize(
