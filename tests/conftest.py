@@ -29,20 +29,40 @@ def pytest_addoption(parser):
         action="store_true",
         help="run all native tests on every instruction set, and not only on the widest",
     )
+    parser.addoption(
+        "--first-cases",
+        action="store_true",
+        help="run each test with only the first of its parameters, on each backend",
+    )
 
 
-def pytest_collection_modifyitems(config, items):
+def _target_of(item):
+    """As a string, because the tests of errors give `backend` values of any type."""
+    return str(item.callspec.params.get("backend") if hasattr(item, "callspec") else None)
+
+
+def _repeats_an_instruction_set(item):
     """Only marked tests run on the narrower instruction sets. The fuzzer covers all of them."""
-    if config.getoption("--every-instruction-set"):
-        return
     narrower = [name for name in _targets() if name.startswith("native-")][:-1]
+    return _target_of(item) in narrower and not item.get_closest_marker("every_instruction_set")
 
-    def is_repeat(item):
-        target = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
-        return target in narrower and not item.get_closest_marker("every_instruction_set")
 
-    config.hook.pytest_deselected(items=list(filter(is_repeat, items)))
-    items[:] = [item for item in items if not is_repeat(item)]
+def _first_cases(items):
+    first = {}
+    for item in items:
+        first.setdefault((item.nodeid.partition("[")[0], _target_of(item)), item)
+    return list(first.values())
+
+
+@pytest.hookimpl(trylast=True)  # after -k and -m
+def pytest_collection_modifyitems(config, items):
+    kept = list(items)
+    if not config.getoption("--every-instruction-set"):
+        kept = [item for item in kept if not _repeats_an_instruction_set(item)]
+    if config.getoption("--first-cases"):
+        kept = _first_cases(kept)
+    config.hook.pytest_deselected(items=list(set(items) - set(kept)))
+    items[:] = kept
 
 
 @pytest.fixture(params=_targets())
