@@ -22,7 +22,7 @@ CASES = {
     "groups": ("groups", 1, 1, 0, (700, 900), 300_007, "rays", "mirror"),
     "sorted copies": ("sorted", 1, 1, 0, (1700, 1900), 300_007, "random", "wrap"),
     "sorted rows": ("sorted", 1, 19, -1, (300, 200), 20_003, "random", "reflect"),
-    "planar volume": ("buffered", 2, 12, 0, (70, 50, 60), 120_009, "rays", "constant"),
+    "planar volume": ("buffered", 2, 12, 0, (350, 20, 30), 120_009, "rays", "constant"),
     "short first axis": ("groups", 1, 3, 0, (3, 40_000), 70_001, "rays", "nearest"),
     "long table": ("sorted", 1, 2, -1, (1_500_000,), 400_009, "random", "nearest"),
     "crowded slab": ("parts", 1, 1, 0, (900, 900), 300_007, "hotspot", "constant"),
