@@ -76,7 +76,9 @@ def _rewrite(backend: Backend, form: Form) -> Rewrite | None:
         return rewrites.wrapped_first
     if any(map(rewrites.is_scaled_copy, form.factors)):
         return rewrites.scales_as_weights
-    rewrite = _arithmetic(backend, form)
+    rewrite = (
+        rewrites.by_terms if rewrites.has_many_directions(form) else _arithmetic(backend, form)
+    )
     if (form.narrow_dtype or form.has_narrow_values) and (rewrite or not backend.narrows(form)):
         return rewrites.widened
     return rewrite

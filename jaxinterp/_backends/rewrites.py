@@ -77,6 +77,32 @@ def contract_as_gather(form: Form, evaluate: Evaluate) -> Array:
     return summed_to(Operand(labels, terms), form.unknown.axes)
 
 
+def has_many_directions(form: Form) -> bool:
+    """Whether a gather looks the same points up along more directions than it has terms.
+
+    `jacfwd` does that: it maps over the tangents alone.
+    """
+    factor = form.primary
+    if form.kind != "gather" or form.cofactors or form.signature.summed or not factor.direction:
+        return False
+    others = loops(*(x.axes for x in form.operands if x not in (form.values, factor.direction)))
+    mapped = [form.sizes[x] for x in loops(factor.direction.axes) if x not in others]
+    return math.prod(mapped) > len(factor.stencil.terms) and form.dtype.kind == "f"
+
+
+def by_terms(form: Form, evaluate: Evaluate) -> Array:
+    """A gather along many directions, as one lookup for each term, which they then combine."""
+    factor, axes = form.primary, form.values.axes
+    assert factor.direction is not None
+    parts = []
+    for term, scale in zip(factor.stencil.terms, factor.direction.unstacked(), strict=True):
+        stencil = dataclasses.replace(factor.stencil, terms=(term,))
+        unit = Operand((STACK,), jnp.ones(1, form.dtype))
+        single = form.replace(factor, dataclasses.replace(factor, direction=unit, stencil=stencil))
+        parts.append(product([_gather(single, axes, evaluate), scale], axes))
+    return sum(parts[1:], parts[0])
+
+
 def unweighted(form: Form, evaluate: Evaluate) -> Array:
     """A form with weights, or a gather that sums points, through a value for each point."""
     weights = [form.weights] if form.weights else []

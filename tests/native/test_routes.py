@@ -67,6 +67,20 @@ def test_both_gradients_take_one_call_and_a_jvp_two(channels):
     assert_close(actual, jax.jit(with_derivatives(stock))(*arguments), 64)
 
 
+def test_jacfwd_looks_each_slope_up_once():
+    rng = np.random.default_rng(0)
+    grid, points = draw(rng, (30, 40)), draw_points(rng, (30, 40), (500,))
+
+    def jacobian(lookup):
+        return jax.jit(jax.jacfwd(lambda shift: lookup(grid, points + shift.sum(1, keepdims=True))))
+
+    ours, shift = jacobian(functools.partial(map_coordinates, order=1)), np.zeros((2, 6), "f")
+    calls = [x for x in ours.lower(shift).as_text().splitlines() if "@jaxinterp_gather" in x]
+    assert calls and all(x.endswith("-> tensor<500xf32>") for x in calls)
+    stock = functools.partial(stock_lookup, order=1, mode="constant")
+    assert_close(ours(shift), jacobian(stock)(shift), 8)
+
+
 @pytest.mark.parametrize(
     ("shape", "points"), [((4, 30, 40), 10), ((4, 30, 40), 3000), ((64, 400, 400), 20_000)]
 )
