@@ -30,7 +30,7 @@ def counts(name: str, case: cases.Case, scale: int) -> Iterator[Count]:
         for who, build in cases.ours(lookup, gradients).items():
             # An interrupt or a page fault lengthens the longest chain, so take the best of a few.
             run = build().run
-            parallelism[who] = max(_count(run) for _ in range(3))
+            parallelism[who] = max(_count(run) for _ in range(5))
         yield Count(name, variant, parallelism)
 
 

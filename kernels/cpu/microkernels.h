@@ -22,6 +22,7 @@ constexpr int kMaxDims = 6;
 constexpr int kMaxTaps = 6;         // along one axis: a quintic spline
 constexpr int kMaxFootprint = 256;  // taps over all axes
 constexpr int kMaxTerms = 32;       // a 3-D quintic has at most 27 derivatives of one total order
+constexpr int kMaxWindowDims = 4;
 constexpr int kMaxLanes = 16;
 constexpr int kMaxWidth = 256;  // channels in a row
 constexpr int kMaxNarrow = 4;   // adjacent channels that one access takes across points
@@ -29,7 +30,11 @@ constexpr int kMaxNarrow = 4;   // adjacent channels that one access takes acros
 // Points that share a 64-bit mask. A slab's task looks at all of them or none.
 constexpr int kGroup = 64;
 // The most points in a block. Its arrays are read and written up to a multiple of kMaxLanes.
-constexpr int kBlock = 4 * kGroup;
+constexpr int kBlock = 8 * kGroup;
+
+// Between the planes of a block's tables, if no factor has more than 8 taps. Those of others are
+// shorter. It is an odd number of cache lines, so that the planes fall in different cache sets.
+constexpr int kPitch = kBlock + kMaxLanes;
 
 // Coordinates are clamped to ±kFar, and twice an axis fits below it, so int32 holds any index.
 constexpr int32_t kFar = 1 << 30;
@@ -92,7 +97,7 @@ struct Region {
 // One strip of a grid, as a block reads it or adds to it.
 struct Grid {
   Region region;
-  bool cold;  // too large for the cache
+  int64_t bytes;  // of the strip, which decide the cache that can hold it
   // Across points: how many adjacent channels make a plane, and the bytes to each plane.
   int together;
   int64_t shifts[kPlanesAtOnce];
@@ -109,7 +114,9 @@ struct alignas(64) Footprints {
   char* spare;                        // kSpareBytes that runs outside point to. Zeros, if read
   int span;                           // taps in a run
   int runs;
-  bool edges;  // whether any run is outside or broken
+  bool edges;              // whether any run is outside or broken
+  uint16_t fresh[kBlock];  // the points whose taps the microkernels ask the cache for
+  int fresh_count;
 };
 constexpr int kSpareBytes = kMaxWidth * sizeof(double);
 
@@ -117,7 +124,7 @@ constexpr int kSpareBytes = kMaxWidth * sizeof(double);
 struct alignas(64) Windows {
   int32_t offset[kBlock];  // in bytes
   // Along an axis with an edge: which node of the window each tap is, or negative for neither.
-  int32_t side[3][2][kBlock];
+  int32_t side[kMaxWindowDims][2][kBlock];
   uint8_t edge_axes[kBlock / 2];  // a bit for each such axis, for each vector of points
   uint64_t reached[kBlock / kGroup];
   bool edges;
@@ -166,7 +173,8 @@ struct Microkernels {
                  const Extent& extent, int taps, int32_t* start, T* fraction);
   // The nodes that `count` indices from `first` on stand for, on a periodic axis.
   void (*fold)(const Extent& extent, int32_t first, int count, int32_t* nodes);
-  // The lowest and highest node that each point touches along one axis, and each group of points.
+  // The lowest and highest node that each point touches along one axis, or -1, and each group of
+  // points.
   void (*find_ranges)(const Extent& extent, int taps, const int32_t* start, int count, int32_t* low,
                       int32_t* high, Range* groups);
 
@@ -174,8 +182,7 @@ struct Microkernels {
   // of the buffer's end might overrun it, so its point is broken.
   void (*address)(const Stencil<T>&, const Locations<T>&, const Region&, int span, int64_t margin,
                   Footprints&);
-  // Asks the cache for `bytes` from each address plus `shift`, where that helps.
-  void (*prefetch)(const Locations<T>&, const Footprints&, int64_t shift, int bytes);
+  void (*list_fresh)(const Locations<T>&, bool in_memory, Footprints&);
   // A plane of weights for each tap, summed along the direction if there is one.
   void (*weigh)(const Stencil<T>&, const Locations<T>&, T* weights);
   // Sets each term's plane of `slopes` to its weighted sum of the planes of `dots`, or adds that.
@@ -215,8 +222,10 @@ struct Microkernels {
   void (*dot_rows)(const Locations<T>&, const Footprints&, const Region&, int channels,
                    const View& values, T* dots);
   // Point i's row is number `rows[i]`, if that is given. `width` channels of a node may be written.
+  // The next block's rows are `ahead` points further on.
   void (*scatter_rows)(const Locations<T>&, const Footprints&, const T* weights, int channels,
-                       int width, const View& values, const uint16_t* rows, bool shuffle);
+                       int width, const View& values, const uint16_t* rows, bool shuffle,
+                       int64_t ahead);
 
   void (*sum_channels)(const View& values, int count, int channels, bool add, T* sums);
   // Adds up each `length` points of a block's buffer.

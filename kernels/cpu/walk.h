@@ -39,7 +39,7 @@ class Walk {
 
   int64_t at(int64_t index) const {
     int64_t offset = 0;
-    for (int k = rank_ - 1; k > 0; --k) {
+    for (int k = rank_ - 1; k > 0 && index > 0; --k) {
       offset += index % loops_[k].size * loops_[k].stride;
       index /= loops_[k].size;
     }

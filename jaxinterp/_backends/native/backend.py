@@ -1,4 +1,4 @@
-"""The native backend. Its kernels' tuning is in `kernels/cpu/drivers/tuning.h`."""
+"""The native backend: calls of the C++ kernels in `kernels/cpu`."""
 
 import dataclasses
 import math
@@ -10,7 +10,7 @@ from jax import Array, ShapeDtypeStruct
 
 from jaxinterp._backends import rewrites
 from jaxinterp._backends.layout import Layout, fusable
-from jaxinterp._backends.native import library
+from jaxinterp._backends.native import library, tuning
 from jaxinterp._backends.native.plan import Plan, filter_plan, form_plan
 from jaxinterp._backends.protocol import Target
 from jaxinterp._core.form import Factor, Form
@@ -46,7 +46,7 @@ class Native:
         return False
 
     def fuses(self, form: Form) -> bool:
-        return fusable(form)
+        return fusable(form) and tuning.pays_to_fuse(form)
 
     def adds_cval(self, form: Form) -> bool:
         channels = Layout.of(form).channels

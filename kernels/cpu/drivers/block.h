@@ -5,6 +5,7 @@
 #include <cstring>
 #include <new>
 #include <numeric>
+#include <tuple>
 
 #include "drivers/fields.h"
 #include "drivers/panels.h"
@@ -29,22 +30,26 @@ class Block {
     const int64_t width = rows_ ? padded_width(strip, kernels_) : strip;
     const int64_t nodes = rows_ ? 0 : taps * std::min(strip, kMaxNarrow);
     // Windows need no tables, and the others then spill into the L2 cache on few blocks.
-    const bool tables = rows_ || !problem.primary().stencil.linear || taps > 8;
-    const int64_t bytes = (width + (tables ? nodes + 2 * taps : 0)) * sizeof(T);
+    const bool tables = rows_ || !problem.primary().stencil.linear || taps > (strip > 1 ? 8 : 16);
+    const Operand& given = problem.values;
+    const bool passes_by = rows_ && problem.factors.size() == 1 && problem.kind != Kind::kGather &&
+                           given.dtype == kDtypeOf<T> && given.channels.adjacent();
+    const int64_t bytes =
+        ((passes_by ? kMaxLanes : width) + (tables ? nodes + 2 * taps : 0)) * sizeof(T);
     size_ = std::clamp<int64_t>(kBlockBytes / bytes / kGroup * kGroup, kGroup, kBlock);
-    // An odd number of cache lines, so that the planes of a table fall in different cache sets.
-    pitch_ = size_ + kMaxLanes;
+    pitch_ = taps <= 8 ? kPitch : size_ + kMaxLanes;
 
     const int64_t fixed = sizeof(Fixed) / sizeof(T),
                   addresses = taps * sizeof(uintptr_t) / sizeof(T);
+    const int64_t values = rows_ ? ceil_div(width * (size_ + kMaxLanes), pitch_) : width;
     // Scratch holds addresses, and either mended runs or amounts, which are padded by up to 8 / 5.
     const int64_t planes[] = {addresses,
                               taps,
-                              width,
+                              values,
                               nodes + 4,
                               addresses + 2 * nodes + 1,
                               terms,
-                              std::max(terms, width) + 1};
+                              std::max(terms, values) + 1};
     T** const arrays[] = {&addresses_, &weights_, &values_, &nodes_, &scratch_, &sums_, &totals_};
     memory_ = Scratch<T>(fixed + std::accumulate(planes, std::end(planes), int64_t{0}) * pitch_);
     own_ = new (memory_.get()) Fixed(problem);
@@ -121,7 +126,7 @@ class Block {
   // Combines factor f's lookup with `values`. Tells whether any tap was outside.
   bool gather(size_t f, Points points, Strip strip, const View& values, Combine how) {
     const Stencil<T>& stencil = problem_.factors[f].stencil;
-    const Grid grid = panels_.grid(f, points.item, strip);
+    const Grid& grid = grid_of(f, points.item, strip);
     const Locations<T>& at = own_->at;
     locate(problem_.factors[f], points);
     const bool readable =
@@ -148,7 +153,7 @@ class Block {
   // Sums the values' products with each term of the primary factor in the planes of `sums()`.
   void contract(Points points, Strip strip, const View& values, bool add) {
     const Stencil<T>& stencil = problem_.primary().stencil;
-    const Grid grid = panels_.grid(0, points.item, strip);
+    const Grid& grid = grid_of(0, points.item, strip);
     const Locations<T>& at = own_->at;
 
     locate(problem_.primary(), points);
@@ -176,7 +181,7 @@ class Block {
 
   // Adds the located points' values to a grid, `width` channels of whose nodes may be written.
   void scatter(const Grid& grid, Strip strip, int width, const View& values, const uint16_t* rows,
-               bool shuffle) {
+               bool shuffle, int64_t ahead) {
     const Stencil<T>& stencil = problem_.primary().stencil;
     const Locations<T>& at = own_->at;
     if ((in_windows_ = find_windows(stencil, grid, strip, false))) {
@@ -187,7 +192,7 @@ class Block {
     kernels_.weigh(stencil, at, weights_);
     if (rows_) {
       return kernels_.scatter_rows(at, footprints(), weights_, strip.count, width, values, rows,
-                                   shuffle);
+                                   shuffle, ahead);
     }
     for (int c = 0; c < strip.count; c += grid.together) {
       const Plane plane = {grid.together, grid.shifts[c / grid.together]};
@@ -235,6 +240,12 @@ class Block {
     char spare[kSpareBytes];
   };
 
+  const Grid& grid_of(size_t f, int64_t item, Strip strip) {
+    const auto key = std::tuple(f, item, strip.first);
+    if (key != grid_key_) grid_key_ = key, grid_ = panels_.grid(f, item, strip);
+    return grid_;
+  }
+
   const Footprints& footprints() const { return own_->footprints; }
   const Windows& windows() const { return own_->windows; }
 
@@ -269,7 +280,9 @@ class Block {
   }
 
   bool find_windows(const Stencil<T>& stencil, const Grid& grid, Strip strip, bool reads) {
-    if (rows_ || !stencil.linear || stencil.dims > 3 || !has_runs(stencil, grid)) return false;
+    if (rows_ || !stencil.linear || stencil.dims > (grid.together > 1 ? 3 : kMaxWindowDims) ||
+        !has_runs(stencil, grid))
+      return false;
     // Windows merge a scatter's taps, so whether it uses them may not depend on the block or slab.
     int64_t bytes = 0;
     for (int d = 0; d < stencil.dims; ++d) {
@@ -289,9 +302,14 @@ class Block {
     alignas(64) static char zeros[kSpareBytes];
     Footprints& found = own_->footprints;
     found.spare = reads ? zeros : own_->spare;
+    const int row_bytes =
+        ceil_div(strip.count, kernels_.lanes) * kernels_.lanes * size_of(grid.region.dtype);
     auto find = [&](int span) {
       kernels_.address(stencil, own_->at, grid.region, span,
-                       reads && !rows_ ? margin(grid, strip, span) : 0, found);
+                       !reads  ? 0
+                       : rows_ ? (strip.count % kernels_.lanes ? row_bytes : 0)
+                               : margin(grid, strip, span),
+                       found);
     };
     const bool spans =
         !rows_ && has_runs(stencil, grid) && (reads || stencil.taps * grid.together <= 8);
@@ -302,11 +320,8 @@ class Block {
     }
     if (broken * kBrokenRunCost > own_->at.count) find(1);
 
-    const int together = rows_ ? strip.count : grid.together;
-    for (int c = 0; grid.cold && c < strip.count; c += together) {
-      const int bytes = found.span * together * size_of(grid.region.dtype);
-      kernels_.prefetch(own_->at, found, grid.shifts[c / together], bytes);
-    }
+    found.fresh_count = 0;
+    if (grid.bytes > kL2Bytes) kernels_.list_fresh(own_->at, rows_ && grid.bytes > kL3Bytes, found);
   }
 
   // Fetches each plane's taps into `nodes_`, and calls `use` with its first channel.
@@ -325,6 +340,8 @@ class Block {
   const Microkernels<T>& kernels_;
   const bool rows_;
   int size_, pitch_;
+  Grid grid_;  // the last that was read
+  std::tuple<size_t, int64_t, int64_t> grid_key_ = {0, -1, 0};
   bool in_windows_ = false;  // of the last scatter
   Scratch<T> memory_;
   Fixed* own_;

@@ -114,10 +114,10 @@ class Panels {
   Grid grid(size_t f, int64_t item, Strip strip) const {
     const Factor<T>& factor = problem_.factors[f];
     const Walk& channels = factor.grid.channels;
-    Grid grid = {factor.whole(item, strip.first), false, 1, {}};
+    Grid grid = {factor.whole(item, strip.first), 0, 1, {}};
     if (is_packed(f))
       grid.region = in_buffer(grid.region, factor.stencil.dims, copy(f, item), width_);
-    grid.cold = factor.node_count() * strip.count * size_of(grid.region.dtype) > kL2Bytes;
+    grid.bytes = factor.node_count() * strip.count * size_of(grid.region.dtype);
     if (rows_) return grid;
     if (channels.step() == 1 && channels.run() <= kMaxNarrow) grid.together = channels.run();
     for (int c = grid.together; c < strip.count; c += grid.together) {

@@ -8,6 +8,7 @@
 // its own, and the buffers are added in order.
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <optional>
 #include <vector>
 
@@ -72,21 +73,18 @@ class Scatter {
     const int64_t length = ceil_div(ceil_div(points, rounds), kChunk) * kChunk;
 
     std::vector<Job> jobs;
+    jobs.reserve(grids_);
     int64_t bytes = 0;
-    for (int64_t grid = 0; grid < grids_; ++grid) {
-      const int64_t index = grid / panels_.strips();
+    const int64_t strips = panels_.strips();
+    for (int64_t grid = 0, index = 0, number = 0; grid < grids_; ++grid, ++number) {
+      if (number == strips) ++index, number = 0;
       const Survey& survey = *surveys_[surveys_.size() > 1 ? index : 0];
       for (int64_t first = 0, end; first < points; first = end) {
         end = survey.scattered ? std::min(first + length, points) : points;
         const int64_t more = survey.scattered ? (end - first) * each : 0;
         if (first > 0) note(Route::kRounds);
         if (first > 0 || (bytes > 0 && bytes + more > 2 * budget)) run_round(jobs), bytes = 0;
-        jobs.push_back({panel_.first_item + index,
-                        panels_.strip(grid % panels_.strips()),
-                        &survey,
-                        first,
-                        end,
-                        {}});
+        jobs.push_back({panel_.first_item + index, panels_.strip(number), &survey, first, end, {}});
         bytes += more;
       }
     }
@@ -120,7 +118,12 @@ class Scatter {
     const int64_t points = problem_.points(), bytes = geometry_.size * geometry_.layer_bytes;
     const int64_t parts = geometry_.parts(points, geometry_.size);
     const int64_t threads = std::min<int64_t>(pool_.threads, work_ / kWorkPerThread);
-    const int64_t wanted = threads <= 1 ? 1 : ceil_div(kSlabsPerThread * threads, grids_);
+    // The fewest slabs in each grid that give every thread as many tasks, unless there are many
+    // grids.
+    const int64_t wanted =
+        threads <= 1 || grids_ >= 4 * threads
+            ? 1
+            : std::min(threads / std::gcd(threads, grids_), ceil_div(2 * threads, grids_));
     const bool shared_out =
         problem_.batch() * ceil_div(problem_.channels(), panels_.widest_strip()) * parts >=
         kEnoughWholeGrids;
@@ -163,8 +166,13 @@ class Scatter {
     std::vector<Task> tasks, crowds;
     tasks.reserve(jobs.size());
     for (const Job& job : jobs) {
-      const int64_t units = ceil_div(job.end - job.first, job.survey->scattered ? kChunk : kGroup);
       for (size_t s = 0; s < job.survey->slabs.size(); ++s) {
+        if (job.survey->slabs[s].parts == 1) {
+          tasks.push_back({&job, int(s), 0, 1, nullptr});
+          continue;
+        }
+        const int64_t units =
+            ceil_div(job.end - job.first, job.survey->scattered ? kChunk : kGroup);
         const int64_t share =
             ceil_div(job.survey->slabs[s].parts * (job.end - job.first), problem_.points());
         Task task = {&job, int(s), 0, std::min(share, units), nullptr};
@@ -215,7 +223,7 @@ class Scatter {
     if (!worker.sampler)
       worker.sampler.emplace(companion_->problem, companion_->panels, companion_->to);
     auto owns = [&](int64_t point) {
-      if (survey.groups.empty()) return point / kChunk % int64_t(survey.slabs.size()) == task.slab;
+      if (survey.groups.empty()) return point / kBlock % int64_t(survey.slabs.size()) == task.slab;
       return survey.groups[point / kGroup].low >= survey.slabs[task.slab].low &&
              touches(survey.groups[point / kGroup], survey.slabs[task.slab]);
     };
@@ -321,8 +329,11 @@ void scatter(const Problem<T>& problem, const Problem<T>* contract) {
     Panels<T> panels(problem);
     std::optional<Panels<T>> others;
     std::optional<Companion<T>> companion;
-    if (contract && contract->summed == 1 && !others.emplace(*contract).packs() &&
-        !panels.packs()) {
+    // A second pass reads the values again. That costs less than keeping two grids in the cache,
+    // unless the values are long rows and the grids are small.
+    const bool small = problem.primary().node_count() * problem.channels() * sizeof(T) <= kL3Bytes;
+    if (contract && contract->summed == 1 && panels.rows() && small &&
+        !others.emplace(*contract).packs() && !panels.packs()) {
       companion.emplace(Companion<T>{*contract, *others, Destination::of(*contract)});
     }
     panels.for_each([&](const Panel& panel) {

@@ -28,7 +28,7 @@ struct Target {
     nodes = problem.primary().node_count() / region.size[axis] * (slab.high - slab.low);
     region.low[axis] = slab.low, region.size[axis] = slab.high - slab.low;
     region.data += slab.low * region.stride[axis];
-    grid.cold = nodes * strip.count * int64_t{sizeof(T)} > kL2Bytes;
+    grid.bytes = nodes * strip.count * sizeof(T);
     const int width = panels.rows() ? padded_width(strip.count, *problem.kernels) : strip.count;
     layout = {nullptr, kDtypeOf<T>, width, 1, true};
     if (!panels.rows() && strip.count > kMaxNarrow) layout = {nullptr, kDtypeOf<T>, 1, nodes};
@@ -36,7 +36,7 @@ struct Target {
   }
 
   Grid in(T* buffer, int dims) const {
-    Grid own = {in_buffer(grid.region, dims, buffer, layout.step), grid.cold, 1, {}};
+    Grid own = {in_buffer(grid.region, dims, buffer, layout.step), grid.bytes, 1, {}};
     if (layout.step > 1) {
       own.together = std::min(strip.count, kMaxNarrow);
     } else {
@@ -93,36 +93,56 @@ class SlabSum {
     };
     // Blocks lie at fixed places, whichever of their groups this slab takes.
     const int size = block_.size();
-    for (int64_t start = first; start < end; start += size) {
-      if (!survey.chunks.empty() && !touches(survey.chunks[start / kChunk], slab)) {
-        const int64_t skipped = (kChunk - start % kChunk) / size;
-        if (skipped > 0) {
-          start += (skipped - 1) * size;
-          continue;
+    struct Visit {
+      int64_t from, stop;
+      int32_t high;
+    };
+    int64_t start = first;
+    auto next_visit = [&]() -> Visit {
+      for (; start < end; start += size) {
+        if (!survey.chunks.empty() && !touches(survey.chunks[start / kChunk], slab)) {
+          const int64_t skipped = (kChunk - start % kChunk) / size;
+          start += std::max<int64_t>(skipped - 1, 0) * size;
+          if (skipped > 0) continue;
         }
+        Visit visit = {end, 0, survey.groups.empty() ? slab.high : 0};
+        for (int64_t point = start; point < std::min(start + size, end); point += kGroup) {
+          if (!visited(point)) continue;
+          // A window can reach one layer past its taps.
+          if (!survey.groups.empty())
+            visit.high = std::max(visit.high, survey.groups[point / kGroup].high + 2);
+          visit.from = std::min(visit.from, point), visit.stop = std::min(point + kGroup, end);
+        }
+        if (visit.stop > 0) return start += size, visit;
       }
-      int64_t from = end, stop = 0;
-      int32_t high = survey.groups.empty() ? slab.high : 0;
-      for (int64_t point = start; point < std::min(start + size, end); point += kGroup) {
-        if (!visited(point)) continue;
-        if (!survey.groups.empty()) high = std::max(high, survey.groups[point / kGroup].high + 2);
-        from = std::min(from, point), stop = std::min(point + kGroup, end);
+      return {end, 0, 0};
+    };
+    for (Visit now = next_visit(), next; now.stop > 0; now = next) {
+      next = next_visit();
+      if (next.from > now.stop && next.stop > 0) prefetch_points(next.from, next.stop - next.from);
+      const int64_t covered =
+          next.from + now.stop - now.from;  // by the microkernel's own prefetches
+      if (rows_ && next.stop > covered && problem_.values.channels.adjacent()) {
+        const Operand& values = problem_.values;
+        prefetch_bytes(values.at(item_, values.points.at(covered)),
+                       (next.stop - covered) * std::min<int64_t>(values.points.step(), kMaxWidth) *
+                           size_of(values.dtype));
       }
-      if (stop == 0) continue;
-      clear_until(high - slab.low);
-      add({item_, from, int(stop - from)}, !rows_ || strip_.count * sizeof(T) <= kShuffledRowBytes);
-      for (int64_t stretch = from / kPointsPerSpill; stretch * kPointsPerSpill < stop; ++stretch) {
+      clear_until(now.high - slab.low);
+      add({item_, now.from, int(now.stop - now.from)}, true, next.from - now.from);
+      for (int64_t stretch = now.from / kPointsPerSpill; stretch * kPointsPerSpill < now.stop;
+           ++stretch) {
         const int64_t spill = spill_point(stretch * kPointsPerSpill);
-        if (spill >= from && spill < stop) set_aside(spill - from);
+        if (spill >= now.from && spill < now.stop) set_aside(spill - now.from);
       }
-      added(from, stop);
+      added(now.from, now.stop);
     }
   }
 
   // Adds points, each to a grid of its own, in their order. The grids must have been cleared.
   void add_flattened(int64_t first, int64_t end) {
     for (; first < end; first += block_.size()) {
-      add({item_, first, int(std::min<int64_t>(block_.size(), end - first))}, false);
+      add({item_, first, int(std::min<int64_t>(block_.size(), end - first))}, false, block_.size());
     }
   }
 
@@ -154,10 +174,25 @@ class SlabSum {
   }
 
  private:
-  void add(Points points, bool shuffle) {
+  // No hardware prefetcher can tell where the slab's points go on. Rows are asked for elsewhere.
+  void prefetch_points(int64_t first, int count) const {
+    auto ask = [&](const Operand& operand, int64_t offset) {
+      if (operand.points.step() > kMaxNarrow) return;
+      prefetch_bytes(operand.at(item_, offset + operand.points.at(first)),
+                     count * operand.points.step() * size_of(operand.dtype));
+    };
+    for_each_field(factor_, [&](int, const Operand* operand, int64_t offset) {
+      if (operand) ask(*operand, offset);
+    });
+    const Operand& values = problem_.values;
+    for (int c = 0; !rows_ && c < (values.points.step() > 1 ? 1 : strip_.count); ++c)
+      ask(values, values.channels.at(strip_.first + c));
+  }
+
+  void add(Points points, bool shuffle, int64_t ahead) {
     const View values = block_.incoming(points, strip_, block_.buffer(strip_));
     block_.locate(factor_, points);
-    block_.scatter(grid_, strip_, width_, values, nullptr, shuffle);
+    block_.scatter(grid_, strip_, width_, values, nullptr, shuffle, ahead);
   }
 
   void add_entries(const SortedChunk& chunk, int first, int count) {
@@ -173,7 +208,7 @@ class SlabSum {
     block_.locate(factor_, fields, count);
     const View planes = {field + first * sizeof(T), kDtypeOf<T>, 1, chunk.length};
     const auto* rows = rows_ ? reinterpret_cast<const uint16_t*>(field) + first : nullptr;
-    block_.scatter(grid_, strip_, width_, rows_ ? chunk.rows : planes, rows, false);
+    block_.scatter(grid_, strip_, width_, rows_ ? chunk.rows : planes, rows, false, 0);
   }
 
   // A slab's entries lie in short, scattered stretches, which no hardware prefetcher can follow.

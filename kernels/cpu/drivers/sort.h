@@ -102,11 +102,13 @@ class ChunkSorter {
       slabs_ = &slabs;
       if (ends_.size() <= nowhere) buckets_ = Scratch<uint16_t>((nowhere + 1) * kBucket);
       ends_.resize(std::max(ends_.size(), nowhere + 1));
-      slab_of_.assign((geometry_.size >> geometry_.shift) + 3, nowhere);
+      slab_of_.assign((geometry_.size >> geometry_.shift) + 3, 2 * nowhere);
       for (size_t s = 0; s < nowhere; ++s) {
         std::fill(&slab_of_[1 + (slabs[s].low >> geometry_.shift)],
-                  &slab_of_[2 + ((slabs[s].high - 1) >> geometry_.shift)], s);
+                  &slab_of_[2 + ((slabs[s].high - 1) >> geometry_.shift)], 2 * s);
+        slab_of_[1 + geometry_.band(slabs[s].high - 1)] |= 1;
       }
+      slab_of_[1] |= 1;  // where taps that wrap around are lowest
     }
     for (size_t s = 0; s <= nowhere; ++s) ends_[s] = bucket(s);
     uint16_t** const ends = ends_.data();
@@ -128,13 +130,14 @@ class ChunkSorter {
         field += kChunk * bytes;
       });
       auto slabs_of = [&](int i) {
-        return std::pair(slab_of[std::min(reach.low[i], reach.high[i]) >> shift],
-                         slab_of[reach.high[i] >> shift]);
+        return std::pair(slab_of[reach.low[i] >> shift] / 2, slab_of[reach.high[i] >> shift] / 2);
       };
       for (int i = 0; i < count; ++i) {
-        const auto [low, high] = slabs_of(i);
-        *ends[low]++ = done + i;
-        if (__builtin_expect(high != low, 0)) *ends[high]++ = done + i;
+        const size_t low = slab_of[reach.low[i] >> shift];
+        *ends[low / 2]++ = done + i;
+        if (__builtin_expect(low % 2 == 0, 1)) continue;
+        const size_t high = slabs_of(i).second;
+        if (high != low / 2) *ends[high]++ = done + i;
       }
       const int64_t spill = spill_point(points.first + done) - points.first - done;
       if (spill < 0 || spill >= count || reach.high[spill] < 0) continue;
@@ -181,7 +184,8 @@ class ChunkSorter {
   Scratch<uint16_t> buckets_;
   std::vector<uint16_t*> ends_;
   const std::vector<Slab>* slabs_ = nullptr;
-  std::vector<uint16_t> slab_of_;  // for each band, from -1
+  std::vector<uint16_t>
+      slab_of_;  // for each band from -1: twice its slab, plus 1 if a point may go on into another
 };
 
 }  // namespace jaxinterp

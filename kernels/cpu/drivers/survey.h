@@ -104,8 +104,7 @@ struct alignas(64) Reach {
 
 class Survey {
  public:
-  // Whether neighbouring points lie too far apart for a slab to take whole groups. If so they must
-  // be sorted.
+  // Whether neighbouring points lie far apart. They must then be sorted.
   bool scattered = false;
   std::vector<Slab> slabs;
   // The nodes that each group of points touches, and each chunk. Empty if they are not needed.
@@ -120,31 +119,47 @@ class Survey {
     }
   }
 
-  // Slabs that follow a sample of the points. `wanted` of them would keep the threads busy.
+  // Slabs that follow a sample of the points. At least `threads` of them keep the threads busy.
   template <typename T>
-  Survey(const Problem<T>& problem, const Geometry& geometry, int64_t item, int64_t wanted,
+  Survey(const Problem<T>& problem, const Geometry& geometry, int64_t item, int64_t threads,
          bool buffered) {
     const Sample sample(problem, geometry, item);
     const double cached = std::max<double>(kL2Bytes / 2 / geometry.layer_bytes, 1);
     scattered = sample.group_layers >
                 std::max(kScatteredShare * geometry.size, 4.0 * problem.primary().stencil.taps);
-    // Copies of a grid that fits the cache cost less than a sort, if there are points for several.
+    // Points that sweep along the axis find their nodes in the cache, however thick the slab is.
+    const bool sweeps = sample.jump < geometry.size / 8.0;
+    std::vector<Slab> crowds = sample.crowds(geometry);
+
+    // Where others fill a grid that fits the cache, a few copies of it cost less than a sort, or
+    // than the groups that straddle slabs.
     const int64_t bytes = geometry.size * geometry.layer_bytes;
-    const int64_t parts = geometry.parts(problem.points(), geometry.size);
-    if (scattered && parts > 1 && bytes <= kL3Bytes) {
-      const int64_t fewer = std::max(std::min(parts, kSortBytes / bytes) / 2 * 2,
-                                     1 + problem.points() / kMaxPartPoints);
-      *this = Survey(geometry, ceil_div(wanted, kSlabsPerThread * fewer), fewer);
-      return;
+    int64_t parts = geometry.parts(problem.points(), geometry.size);
+    if (parts > 1 && bytes <= kL3Bytes && (scattered || (!sweeps && crowds.empty()))) {
+      parts = std::max({std::min(parts, kL3Bytes / bytes) / 2 * 2, int64_t{2},
+                        1 + problem.points() / kMaxPartPoints});
+      threads = ceil_div(threads, parts), scattered = buffered = false;
+      crowds.clear();
+    } else {
+      parts = 1;
     }
 
-    // Points that sweep along the axis find their nodes in the cache, however thick the slab is.
-    const bool sweeps = !scattered && !buffered && sample.jump < geometry.size / 8.0;
-    const double thickest = sweeps ? geometry.size
-                                   : std::max({cached, scattered ? 0 : 4 * sample.group_layers,
-                                               2.0 * geometry.size / kMaxSlabs});
-    const double share =
-        geometry.item_work(problem.points()) / std::min<int64_t>(wanted, kMaxSlabs);
+    const bool any_thickness = !scattered && !buffered && (sweeps || bytes <= kL3Bytes);
+    const double thickest = any_thickness
+                                ? geometry.size
+                                : std::max({cached, scattered ? 0 : 4 * sample.group_layers,
+                                            2.0 * geometry.size / kMaxSlabs});
+    // More slabs than threads even out the work. That matters with many threads, and costs little
+    // where few groups straddle a slab's face.
+    const double thin = scattered ? kMaxSlabs : geometry.size / (16 * sample.group_layers + 1);
+    const int64_t wanted =
+        threads == 1 ? 1
+                     : std::clamp<int64_t>(thin / threads, threads > kSlabsPerThread ? 2 : 1,
+                                           kSlabsPerThread) *
+                           threads;
+    double total = geometry.size * geometry.layer_work;
+    for (double points : sample.points) total += points * geometry.point_work;
+    const double share = total / std::min<int64_t>(wanted, kMaxSlabs);
     int band = 0;
     auto cut_until = [&](int end) {
       for (int first = band; first < end; first = band) {
@@ -152,12 +167,12 @@ class Survey {
         do {
           work += sample.points[band] * geometry.point_work +
                   (geometry.layer_work * (1 << geometry.shift));
-        } while (++band < end && work < share &&
+        } while (++band < end && (wanted == 1 || work < share) &&
                  geometry.low(band) - geometry.low(first) < thickest);
-        slabs.push_back({geometry.low(first), geometry.low(band), 1});
+        slabs.push_back({geometry.low(first), geometry.low(band), parts});
       }
     };
-    for (const Slab& crowd : sample.crowds(geometry)) {
+    for (const Slab& crowd : crowds) {
       cut_until(geometry.band(crowd.low));
       slabs.push_back(crowd);
       band = geometry.band(crowd.high - 1) + 1;

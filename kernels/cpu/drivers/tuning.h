@@ -13,7 +13,7 @@ constexpr int64_t kL2Bytes = 1 << 20;
 constexpr int64_t kL3Bytes = 8 << 20;
 
 // A block's tables take about this much of the L1 cache. Order.
-constexpr int64_t kBlockBytes = 24 << 10;
+constexpr int64_t kBlockBytes = 30 << 10;
 // Clearing a byte, or adding it to another, in a cache beyond L1. Order.
 constexpr double kWorkPerByte = 0.1;
 // Sorted points take memory in pieces of this size, so that they get huge pages.
@@ -24,8 +24,10 @@ constexpr int64_t kStreamBytes = 4 * kL3Bytes;
 
 // Hardware prefetchers stop at each page and lose track of dozens of streams, so a stream of
 // coordinates or values is asked for this many bytes ahead, and a stream of rows further.
-constexpr int kStreamAhead = 1024;
+constexpr int kStreamAhead = 2048;
 constexpr int kRowsAhead = 4096;
+// Each of many planes that are read together needs less.
+constexpr int kPlanesAhead = 1024;
 // Rows that lie anywhere in memory are asked for this many points ahead, which covers a miss.
 constexpr int kPointsAhead = 16;
 
@@ -58,19 +60,18 @@ constexpr int64_t kSlabsPerThread = 4;
 // Points are sorted only if a group of them spans this share of the grid, so that most slabs would
 // look at it. Order.
 constexpr double kScatteredShare = 0.25;
-// A block's points are added in this many passes. A sum then has time to reach the cache before the
-// next point's load overlaps it. Order.
-constexpr int kShuffle = 4;
-// Longer rows give the processor enough other sums to do meanwhile, and are read in order. Order.
-constexpr int kShuffledRowBytes = 64;
+// A block's points are added in this many passes. Across points, a sum then has time to reach the
+// cache before the next point's load overlaps it. Across channels, the many points that a ray has
+// in one cell need not wait for each other. Order.
+constexpr int kRunStride = 4, kRowStride = 16;
 // A part does this many times the work of clearing its buffer and adding that up. Order.
-constexpr int64_t kPartOverhead = 8;
+constexpr int64_t kPartOverhead = 16;
 // A float32 sum of n like terms is off by up to n × 2⁻²⁵. So one point in this many, drawn at
 // random, has its nodes set aside and restarted from zero. However crowded a node is, it then takes
 // about this many terms between restarts. Order.
 constexpr int64_t kPointsPerSpill = 1024;
 // The sums that are set aside are added plainly, so a part makes only some thousands. Order.
-constexpr int64_t kMaxPartPoints = 2048 * kPointsPerSpill;
+constexpr int64_t kMaxPartPoints = 8192 * kPointsPerSpill;
 // With less work than this on one grid, finding out where its points lie does not pay. Order.
 constexpr int64_t kMinSurveyWork = 200'000;
 // The survey counts points in at most this many bands across the grid, from a sample of at most

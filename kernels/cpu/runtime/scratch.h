@@ -18,6 +18,7 @@ void advise_huge_pages(void* data, size_t bytes);
 
 inline void prefetch_bytes(const void* data, int64_t bytes) {
   for (int64_t at = 0; at < bytes; at += 64) {
+    asm volatile("");  // or GCC drops each call of a function that does nothing else
     __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(data) + at), 0, 2);
   }
 }

@@ -19,22 +19,30 @@ struct Row {
   static constexpr bool kPlain = std::is_same_v<Bits, T>;
   int channels;
 
+  JAXINTERP_INLINE int bytes() const { return channels * sizeof(Bits); }
+
   // Calls `visit(first, lanes)` for each vector. `lanes` is a constant but for a ragged last one.
   template <typename F>
   JAXINTERP_INLINE void for_each_vector(F visit) const {
     constexpr std::integral_constant<int, N> kAll;
     if constexpr (kOne) return channels == N ? visit(0, kAll) : visit(0, channels);
-    int first = 0;
+    int64_t first = 0;
     for (; first + N <= channels; first += N) visit(first, kAll);
-    if (first < channels) visit(first, channels - first);
+    if (first < channels) visit(first, int(channels - first));
   }
 
-  // Part of a node. Lanes past `lanes` may hold anything.
-  static JAXINTERP_INLINE V read(uintptr_t node, int first, int lanes, const void* end) {
+  template <typename F>
+  JAXINTERP_INLINE void for_each_whole_vector(F visit) const {
+    visit(0, N);
+    for (int64_t first = N; !kOne && first < channels; first += N) visit(first, N);
+  }
+
+  // Part of a node. Lanes past `lanes` hold whatever follows it, unless the read must be `exact`.
+  static JAXINTERP_INLINE V read(uintptr_t node, int64_t first, int lanes, bool exact) {
     const Bits* from = reinterpret_cast<const Bits*>(node) + first;
     using Raw = Vec<Bits, N>;
-    return S::template widen<T>(lanes == N ? load<Raw>(from)
-                                           : load_at_least<Raw>(from, lanes, end));
+    return S::template widen<T>(lanes == N || !exact ? load<Raw>(from)
+                                                     : load_first<Raw>(from, lanes));
   }
 };
 
@@ -58,33 +66,46 @@ JAXINTERP_INLINE void with_row(int channels, Dtype dtype, F f) {
   });
 }
 
-template <int kTaps, typename T, typename R>
+// Whether a ragged vector may read past each of a block's nodes.
+template <typename T>
+JAXINTERP_INLINE bool may_overrun(const Locations<T>& at, const Footprints& footprints) {
+  uint64_t near_end = 0;
+  for (int group = 0; group * kGroup < at.count; ++group) near_end |= footprints.broken[group];
+  return !near_end;
+}
+
+// With kTaps 0 this takes any block. The others have tables at a fixed pitch and `may_overrun`,
+// which saves registers and branches. Unless kHow is kAdd, they write whole vectors in that way.
+template <int kTaps, Combine kHow, typename T, typename R>
 __attribute__((noinline)) void gather_nodes(const Stencil<T>& stencil, const Locations<T>& at,
-                                            const Footprints& footprints, const void* end,
-                                            const T* weights, R row, const View values,
-                                            Combine how) {
+                                            const Footprints& footprints, const T* weights, R row,
+                                            const View values, Combine how, int64_t begin,
+                                            int64_t end) {
   using V = typename R::V;
-  const int taps = kTaps ? kTaps : stencil.footprint, pitch = at.pitch, count = at.count;
+  const int64_t taps = kTaps ? kTaps : stencil.footprint, pitch = kTaps ? kPitch : at.pitch;
+  const bool exact = !kTaps && !may_overrun(at, footprints);
   const uintptr_t* addresses = footprints.addresses;
-  T* to = static_cast<T*>(values.data);
-  const bool padded = values.padded && values.step % kLanesOf<V> == 0;
-  for (int i = 0; i < count; ++i, to += values.step) {
+  T* to = static_cast<T*>(values.data) + begin * values.step;
+  Prefetcher<kTaps> lines(footprints, pitch, row.bytes(), begin ? 0 : kPointsAhead);
+  for (int64_t i = begin; i < end; ++i, to += values.step) {
+    lines.step();
     uintptr_t nodes[kTaps + 1];
     V scales[kTaps + 1];
-    for (int tap = 0; tap < kTaps; ++tap) {
+    repeat<kTaps>(0, [&](int tap) JAXINTERP_LAMBDA {
       nodes[tap] = addresses[tap * pitch + i], scales[tap] = broadcast<V>(weights[tap * pitch + i]);
-    }
-    row.for_each_vector([&](int first, auto lanes) JAXINTERP_LAMBDA {
+    });
+    auto vector = [&](int64_t first, int lanes) JAXINTERP_LAMBDA {
       const V sum = weighted_sum<kTaps>(
           stencil, taps,
           [&](int tap) JAXINTERP_LAMBDA {
             return kTaps ? scales[tap] : broadcast<V>(weights[tap * pitch + i]);
           },
           [&](int tap) JAXINTERP_LAMBDA {
-            return R::read(kTaps ? nodes[tap] : addresses[tap * pitch + i], first, lanes, end);
+            return R::read(kTaps ? nodes[tap] : addresses[tap * pitch + i], first, lanes, exact);
           });
-      write(to + first, sum, padded ? kLanesOf<V> : lanes, how);
-    });
+      write(to + first, sum, lanes, kHow == Combine::kAdd ? how : kHow);
+    };
+    kHow == Combine::kAdd ? row.for_each_vector(vector) : row.for_each_whole_vector(vector);
   }
 }
 
@@ -93,45 +114,76 @@ void gather_rows(const Stencil<T>& stencil, const Locations<T>& at, const Footpr
                  const Region& region, const T* weights, int channels, const View& values,
                  Combine how) {
   with_row<T>(channels, region.dtype, [&](auto row) {
-    auto run = [&](auto taps) {
-      gather_nodes<taps>(stencil, at, footprints, region.end, weights, row, values, how);
+    constexpr int kN = kLanesOf<typename decltype(row)::V>;
+    int done = 0;
+    auto run = [&](auto taps, auto way, int end) {
+      gather_nodes<taps, Combine(int{way})>(stencil, at, footprints, weights, row, values, how,
+                                            done, end);
+      done = end;
     };
-    if constexpr (decltype(row)::kPlain) return specialise_taps(stencil.footprint, run);
-    run(std::integral_constant<int, 0>());
+    using Any = std::integral_constant<int, int(Combine::kAdd)>;
+    if constexpr (decltype(row)::kPlain) {
+      // A whole last vector runs into the next rows, which are written later.
+      const bool dense = values.step == channels && how == Combine::kSet;
+      const bool whole = channels % kN == 0 || values.padded || dense;
+      const int end = channels % kN == 0 || values.padded
+                          ? at.count
+                          : max(at.count - (kN - 1) / channels - 1, 0);
+      const bool quick = at.pitch == kPitch && may_overrun(at, footprints);
+      specialise_taps(quick ? stencil.footprint : 0, [&](auto taps) {
+        if constexpr (taps > 0) {
+          if (!whole || how > Combine::kStream) return run(taps, Any(), at.count);
+          specialise<int(Combine::kSet), int(Combine::kStream)>(
+              int(how), [&](auto way) { run(taps, way, end); });
+        }
+      });
+    }
+    if (done < at.count) run(std::integral_constant<int, 0>(), Any(), at.count);
   });
 }
 
-// Takes kTogether taps at a time, so that each part of a point's row is loaded once for them.
+// Takes kTogether taps at a time, so that each part of a point's row is loaded once for them. With
+// 1 it takes any block, as `gather_nodes` does with 0.
 template <int kTogether, typename T, typename R>
 __attribute__((noinline)) void dot_nodes(const Locations<T>& at, const Footprints& footprints,
-                                         const void* end, R row, const View values,
-                                         T* __restrict dots) {
+                                         R row, const View values, T* __restrict dots) {
   using V = typename R::V;
   constexpr int kN = kLanesOf<V>;
-  const int count = at.count, pitch = at.pitch;
-  for (int i = 0; i < count; i += kLanes<T>) {
-    for (int tap = 0; tap < footprints.runs; tap += kTogether) {
-      Vec<T> partial[kTogether][kN];
-      for (int lane = 0; lane < kLanes<T>; ++lane) {
-        const int point = min(i + lane, count - 1);
-        const T* own = static_cast<const T*>(values.data) + point * values.step;
+  const int64_t count = at.count, pitch = kTogether > 1 ? kPitch : at.pitch, runs = footprints.runs;
+  const bool exact = kTogether == 1 && !may_overrun(at, footprints);
+  const auto in_last = iota<Mask<V>>() < row.channels % kN;
+  Prefetcher<0> lines(footprints, pitch, row.bytes(), 2 * kPointsAhead);
+  Vec<T> partial[kTogether][kN] = {};
+  for (int64_t i = 0; i < count; i += kLanes<T>) {
+    for (int64_t tap = 0; tap < runs; tap += kTogether) {
+      const uintptr_t* addresses = footprints.addresses + tap * pitch + i;
+      const T* own = static_cast<const T*>(values.data) + i * values.step;
+      for (int64_t lane = 0, lanes = min<int64_t>(count - i, kLanes<T>); lane < lanes;
+           ++lane, own += values.step) {
+        lines.step();
         uintptr_t nodes[kTogether];
-        V sums[kTogether] = {};
-        for (int k = 0; k < kTogether; ++k)
-          nodes[k] = footprints.addresses[(tap + k) * pitch + point];
-        row.for_each_vector([&](int first, auto lanes) JAXINTERP_LAMBDA {
-          prefetch(own + first, kRowsAhead);
-          const V value = lanes == kN ? load<V>(own + first) : load_first<V>(own + first, lanes);
-          for (int k = 0; k < kTogether; ++k) {
-            const V node = R::read(nodes[k], first, lanes, end);
-            sums[k] += value * (iota<Mask<V>>() < int{lanes} ? node : V{});
-          }
+        V sums[kTogether];
+        repeat<kTogether>(0, [&](int k) JAXINTERP_LAMBDA {
+          nodes[k] = addresses[k * pitch + lane], sums[k] = V{};
         });
-        for (int k = 0; k < kTogether; ++k)
+        row.for_each_vector([&](int64_t first, auto present) JAXINTERP_LAMBDA {
+          constexpr bool kRagged = std::is_same_v<decltype(present), int>;
+          prefetch(own + first, kRowsAhead);
+          const V value = kRagged ? load_first<V>(own + first, present) : load<V>(own + first);
+          repeat<kTogether>(0, [&](int k) JAXINTERP_LAMBDA {
+            const V sum = multiply_add(value, R::read(nodes[k], first, present, exact), sums[k]);
+            sums[k] = !kRagged ? sum : in_last ? sum : sums[k];
+          });
+        });
+        repeat<kTogether>(0, [&](int k) JAXINTERP_LAMBDA {
           store(reinterpret_cast<T*>(partial[k]) + lane * kN, sums[k]);
+        });
       }
-      for (int k = 0; k < kTogether; ++k)
-        store(dots + (tap + k) * pitch + i, sum_each<kN>(partial[k]));
+      repeat<0>(kTogether, [&](int k) JAXINTERP_LAMBDA {
+        Vec<T> own[kN];
+        repeat<kN>(0, [&](int j) JAXINTERP_LAMBDA { own[j] = partial[k][j]; });
+        store(dots + (tap + k) * pitch + i, sum_each<kN>(own));
+      });
     }
   }
 }
@@ -140,11 +192,11 @@ template <typename T>
 void dot_rows(const Locations<T>& at, const Footprints& footprints, const Region& region,
               int channels, const View& values, T* dots) {
   with_row<T>(channels, region.dtype, [&](auto row) {
-    auto run = [&](auto together) {
-      dot_nodes<together>(at, footprints, region.end, row, values, dots);
-    };
-    const int together = footprints.runs % 4 == 0 ? 4 : 2 - footprints.runs % 2;
-    if constexpr (decltype(row)::kPlain) return specialise<4, 2, 1>(together, run);
+    auto run = [&](auto together) { dot_nodes<together>(at, footprints, row, values, dots); };
+    const bool quick =
+        at.pitch == kPitch && may_overrun(at, footprints) && footprints.runs % 2 == 0;
+    if constexpr (decltype(row)::kPlain)
+      return specialise<4, 2, 1>(quick ? 4 - footprints.runs % 4 : 1, run);
     run(std::integral_constant<int, 1>());
   });
 }
@@ -159,34 +211,44 @@ JAXINTERP_INLINE void for_each_piece(int first, int lanes, F visit) {
 template <int kTaps, typename T, typename R>
 __attribute__((noinline)) void scatter_nodes(const Locations<T>& at, const Footprints& footprints,
                                              const T* weights, R row, int width, const View values,
-                                             const uint16_t* rows, bool shuffle) {
+                                             const uint16_t* rows, bool shuffle, int64_t ahead) {
   using V = typename R::V;
   constexpr int kN = kLanesOf<V>;
-  const int taps = kTaps ? kTaps : footprints.runs, pitch = at.pitch, count = at.count;
+  const int64_t taps = kTaps ? kTaps : footprints.runs, pitch = kTaps ? kPitch : at.pitch,
+                count = at.count;
   const uintptr_t* addresses = footprints.addresses;
   const bool padded = width >= round_up(row.channels, kN);
-  auto row_of = [&](int i) JAXINTERP_LAMBDA {
+  auto row_of = [&](int64_t i) JAXINTERP_LAMBDA {
     return static_cast<const T*>(values.data) + (rows ? rows[i] : i) * values.step;
   };
-  const int64_t next_block = count * values.step * sizeof(T);
-  for_each_reached(footprints.reached, count, shuffle, [&](int64_t i) JAXINTERP_LAMBDA {
+  const int64_t next_block = ahead * values.step * sizeof(T);
+  Prefetcher<kTaps> lines(footprints, pitch, row.bytes(), shuffle ? count : kPointsAhead);
+  for (int64_t first = 0; !rows && first < count; first += kGroup) {
+    uint64_t skipped = ~footprints.reached[first / kGroup];
+    for (; skipped; skipped &= skipped - 1) {
+      const T* own = row_of(first + __builtin_ctzll(skipped));
+      for (int line = 0; line < row.bytes(); line += 64) prefetch(own, next_block + line);
+    }
+  }
+  for_each_reached<kRowStride>(footprints.reached, count, shuffle, [&](int64_t i) JAXINTERP_LAMBDA {
+    lines.step();
     const T* own = row_of(i);
-    const int64_t ahead =
+    const int64_t further =
         rows ? (row_of(min<int64_t>(i + kPointsAhead, count - 1)) - own) * sizeof(T) : next_block;
     uintptr_t nodes[kTaps + 1];
     T scales[kTaps + 1];
     repeat<kTaps>(0, [&](int tap) JAXINTERP_LAMBDA {
       nodes[tap] = addresses[tap * pitch + i], scales[tap] = weights[tap * pitch + i];
     });
-    auto add = [&](int first, auto value) JAXINTERP_LAMBDA {
+    auto add = [&](int64_t first, auto value) JAXINTERP_LAMBDA {
       using Part = decltype(value);
       repeat<kTaps>(taps, [&](int tap) JAXINTERP_LAMBDA {
         T* node = reinterpret_cast<T*>(kTaps ? nodes[tap] : addresses[tap * pitch + i]) + first;
         store(node, load<Part>(node) + (kTaps ? scales[tap] : weights[tap * pitch + i]) * value);
       });
     };
-    row.for_each_vector([&](int first, auto lanes) JAXINTERP_LAMBDA {
-      prefetch(own + first, ahead);
+    row.for_each_vector([&](int64_t first, auto lanes) JAXINTERP_LAMBDA {
+      prefetch(own + first, further);
       if (lanes == kN) return add(first, load<V>(own + first));
       if (padded) return add(first, load_first<V>(own + first, lanes));
       // A load cannot take its data from a masked store, and would wait for it to reach the cache.
@@ -199,10 +261,11 @@ __attribute__((noinline)) void scatter_nodes(const Locations<T>& at, const Footp
 
 template <typename T>
 void scatter_rows(const Locations<T>& at, const Footprints& footprints, const T* weights,
-                  int channels, int width, const View& values, const uint16_t* rows, bool shuffle) {
+                  int channels, int width, const View& values, const uint16_t* rows, bool shuffle,
+                  int64_t ahead) {
   with_row<T>(channels, [&](auto row) {
-    specialise_taps(footprints.runs, [&](auto taps) {
-      scatter_nodes<taps>(at, footprints, weights, row, width, values, rows, shuffle);
+    specialise_taps(at.pitch == kPitch ? footprints.runs : 0, [&](auto taps) {
+      scatter_nodes<taps>(at, footprints, weights, row, width, values, rows, shuffle, ahead);
     });
   });
 }

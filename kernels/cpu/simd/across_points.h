@@ -45,7 +45,7 @@ void dot_points(const Stencil<T>& stencil, const Locations<T>& at, const T* node
       for (int tap = 0; tap < taps; ++tap) {
         V dot = add ? load<V>(dots + tap * pitch + i) : V{};
         for (int c = 0; c < known; ++c)
-          dot += own[c] * load<V>(nodes + (tap * known + c) * pitch + i);
+          dot = multiply_add(own[c], load<V>(nodes + (tap * known + c) * pitch + i), dot);
         store(dots + tap * pitch + i, dot);
       }
     }
@@ -73,6 +73,8 @@ __attribute__((noinline)) void scatter_runs(const Locations<T>& at, const Footpr
   using V = Vec<T>;
   constexpr int kSlot = kCount > 4 ? 8 : kCount > 2 ? 4 : kCount;
   const int count = at.count, pitch = at.pitch, span = footprints.span, channels = plane.channels;
+
+  Prefetcher<0>(footprints, pitch, kCount * sizeof(T), count, plane.shift);
 
   // What each point adds to each run, side by side.
   T* const amounts = scratch;
@@ -125,14 +127,15 @@ __attribute__((noinline)) void scatter_runs(const Locations<T>& at, const Footpr
   specialise<1, 2, 4, 0>(footprints.runs, [&](auto known) JAXINTERP_LAMBDA {
     const int runs = known ? known : footprints.runs;
     const int64_t shift = plane.shift;
-    for_each_reached(footprints.reached, count, shuffle, [&](uint64_t i) JAXINTERP_LAMBDA {
-      if (__builtin_expect(footprints.broken[i / kGroup] >> i % kGroup & 1, 0))
-        return add_broken(i);
-      repeat<decltype(known)::value>(runs, [&](int64_t r) JAXINTERP_LAMBDA {
-        add_exactly<kCount>(reinterpret_cast<T*>(addresses[r * pitch + i] + shift),
-                            amounts + (r * pitch + i) * kSlot);
-      });
-    });
+    for_each_reached<kRunStride>(
+        footprints.reached, count, shuffle, [&](uint64_t i) JAXINTERP_LAMBDA {
+          if (__builtin_expect(footprints.broken[i / kGroup] >> i % kGroup & 1, 0))
+            return add_broken(i);
+          repeat<decltype(known)::value>(runs, [&](int64_t r) JAXINTERP_LAMBDA {
+            add_exactly<kCount>(reinterpret_cast<T*>(addresses[r * pitch + i] + shift),
+                                amounts + (r * pitch + i) * kSlot);
+          });
+        });
   });
 }
 

@@ -41,7 +41,7 @@ JAXINTERP_INLINE void specialise(const Stencil<T>& stencil, F f) {
   if (stencil.taps == 4 && (stencil.dims == 2 || stencil.dims == 3)) {
     specialise<2, 3>(stencil.dims, [&](auto dims) { f(dims, std::integral_constant<int, 4>()); });
   } else if (stencil.taps <= 2) {
-    specialise<1, 2, 3, 0>(stencil.dims, [&](auto dims) {
+    specialise<1, 2, 3, kMaxWindowDims, 0>(stencil.dims, [&](auto dims) {
       specialise<1, 2>(stencil.taps, [&](auto taps) { f(dims, taps); });
     });
   } else {
@@ -162,35 +162,75 @@ void address(const Stencil<T>& stencil, const Locations<T>& at, const Region& re
   });
 }
 
-// Where neighbouring points share cache lines, the processor looks too few lines ahead by itself,
-// and waits for each in turn. Where they do not, it asks for as many at once as it can.
+// Lists the points whose taps are worth asking the cache for: those that do not share their lines
+// with the point before. If that is most of them, the processor asks for as many at once as it can
+// by itself, which is enough unless they come from main memory.
 template <typename T>
-void prefetch_runs(const Locations<T>& at, const Footprints& footprints, int64_t shift, int bytes) {
+void list_fresh(const Locations<T>& at, bool in_memory, Footprints& footprints) {
   using A = Vec<int64_t>;
-  const int count = at.count, runs = footprints.runs, pitch = at.pitch;
-  const int64_t* const table = reinterpret_cast<const int64_t*>(footprints.addresses);
-  const int64_t* const last = table + (runs - 1) * pitch;
-  uint64_t fresh[kBlock / kGroup] = {1};
-  int lines = 0;
+  const int count = at.count;
+  const int64_t* const last =
+      reinterpret_cast<const int64_t*>(footprints.addresses) + (footprints.runs - 1) * at.pitch;
+  uint64_t fresh[kBlock / kGroup];
+  int points = 0;
+  A spread{};
   for (int group = 0; group * kGroup < count; ++group) {
-    uint64_t bits = fresh[group];
+    uint64_t bits = !group;
     for (int i = group * kGroup; i < min((group + 1) * kGroup, count); i += kLanesOf<A>) {
-      const A moved = (load<A>(last + i) ^ load<A>(last + i - 1)) >> 6;
-      bits |= uint64_t{signs(-moved)} << i % kGroup;
+      const A own = load<A>(last + i), away = own - last[0];
+      bits |= uint64_t{signs(-((own ^ load<A>(last + i - 1)) >> 6))} << i % kGroup;
+      spread |= (kL2Bytes / 2 - away) | (kL2Bytes / 2 + away);
     }
-    lines += __builtin_popcountll(fresh[group] = bits & footprints.reached[group]);
+    points += __builtin_popcountll(fresh[group] = bits & footprints.reached[group]);
   }
-  if (lines * 2 > count) return;
+  if (2 * points > count && !(in_memory && any_negative(spread))) return;
+  uint16_t* next = footprints.fresh;
   for (int group = 0; group * kGroup < count; ++group) {
-    for (uint64_t bits = fresh[group]; bits; bits &= bits - 1) {
-      const int64_t* run = table + group * kGroup + __builtin_ctzll(bits);
-      for (int r = 0; r < runs; ++r, run += pitch) {
-        for (int line = (bytes - 1) % 64; line < bytes; line += 64)
-          prefetch(reinterpret_cast<void*>(*run), shift + line);
-      }
-    }
+    for (uint64_t bits = fresh[group]; bits; bits &= bits - 1)
+      *next++ = group * kGroup + __builtin_ctzll(bits);
   }
+  footprints.fresh_count = points;
 }
+
+// Asks for the runs of a block's fresh points one at a time, so that they arrive while earlier
+// points are computed. Each run is `bytes` long, from its address plus `shift`.
+template <int kRuns>
+class Prefetcher {
+ public:
+  JAXINTERP_INLINE Prefetcher(const Footprints& footprints, int pitch, int bytes, int ahead,
+                              int64_t shift = 0)
+      : footprints_(footprints),
+        next_(footprints.fresh),
+        end_(next_ + footprints.fresh_count),
+        pitch_(pitch),
+        bytes_(bytes),
+        shift_(shift) {
+    for (int k = min(ahead, footprints.fresh_count); k > 0; --k) step();
+  }
+
+  JAXINTERP_INLINE void step() {
+    if (next_ < end_) ask(footprints_, *next_++, pitch_, bytes_, shift_);
+  }
+
+ private:
+  static JAXINTERP_INLINE void ask(const Footprints& footprints, int64_t point, int64_t pitch,
+                                   int64_t bytes, int64_t shift) {
+    const uintptr_t* addresses = footprints.addresses + point;
+    const int runs = footprints.runs;
+    auto each_run = [&](int64_t line) JAXINTERP_LAMBDA {
+      repeat<kRuns>(runs, [&](int r) JAXINTERP_LAMBDA {
+        prefetch(reinterpret_cast<void*>(addresses[r * pitch]), shift + line);
+      });
+    };
+    _Pragma("GCC unroll 1") for (int line = 0; line < bytes; line += 64) each_run(line);
+    // The last vector of a ragged run may reach into one more line.
+    if (bytes % 64 && bytes > 16) each_run(bytes | 63);
+  }
+
+  const Footprints& footprints_;
+  const uint16_t *next_, *end_;
+  const int64_t pitch_, bytes_, shift_;
+};
 
 // Whether a run's address stands for taps outside.
 template <typename A>
@@ -212,13 +252,20 @@ JAXINTERP_INLINE void shift_addresses(const Locations<T>& at, const Footprints& 
 }
 
 // Calls `visit(point)` for the points that have a tap inside. Neighbouring points share nodes, and
-// a sum must wait for the one before it, so `shuffle` takes every kShuffle-th point first.
-template <typename F>
+// a sum must wait for the one before it, so `shuffle` takes every kStride-th point first.
+template <int kStride, bool kUnrolled = false, typename F>
 JAXINTERP_INLINE void for_each_reached(const uint64_t* reached, int count, bool shuffle, F visit) {
-  constexpr uint64_t kAll = ~uint64_t{0}, kSome = kAll / ((1 << kShuffle) - 1);
-  for (int pass = 0; pass < (shuffle ? kShuffle : 1); ++pass) {
+  constexpr uint64_t kAll = ~uint64_t{0}, kSome = kAll / ((uint64_t{1} << kStride) - 1);
+  const int64_t stride = shuffle ? kStride : 1;
+  for (int pass = 0; pass < stride; ++pass) {
+    const uint64_t chosen = shuffle ? kSome << pass : kAll;
     for (int64_t first = 0; first < count; first += kGroup) {
-      uint64_t points = reached[first / kGroup] & (shuffle ? kSome << pass : kAll);
+      uint64_t points = reached[first / kGroup] & chosen;
+      if (kUnrolled && points == chosen) {
+        for (int64_t i = first + pass; i < first + kGroup; i += 2 * stride)
+          visit(i), visit(i + stride);
+        continue;
+      }
       for (; points; points &= points - 1) visit(first + __builtin_ctzll(points));
     }
   }

@@ -240,7 +240,7 @@ inline void find_ranges(const Extent& extent, int taps, const int32_t* start, in
           high = max(high, nodes[j]);
         }
       }
-      store(lows + i, low), store(highs + i, high);
+      store(lows + i, min(low, high)), store(highs + i, high);
       lowest = min(lowest, low), highest = max(highest, high);
     }
     groups[first / kGroup] = {reduce(lowest, [](I a, I b) { return min(a, b); }),

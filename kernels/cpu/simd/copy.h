@@ -69,7 +69,7 @@ __attribute__((noinline)) void transpose(const View planes, const View rows, int
         return k >= points ? 0 : rows.padded ? N : present;
       };
       auto read = [](const T* from, int lanes) JAXINTERP_LAMBDA {
-        prefetch(from, kStreamAhead);
+        if (kToRows || kDense) prefetch(from, kToRows ? kPlanesAhead : kStreamAhead);
         return lanes == kLanes<T> ? load<V>(from) : load_first<V>(from, lanes);
       };
       V v[N];

@@ -165,6 +165,7 @@ void fetch(const Locations<T>& at, const Footprints& footprints, const Region& r
   const int elements = footprints.span * plane.channels;
   const int words = (elements * size + sizeof(T) - 1) / sizeof(T);
 
+  Prefetcher<0>(footprints, pitch, elements * size, count, plane.shift);
   uintptr_t* addresses = footprints.addresses;
   if (footprints.edges) {
     addresses = static_cast<uintptr_t*>(scratch);

@@ -20,9 +20,15 @@ void follow_ramp(const Ramp& ramp, int first_axis, int end_axis, int count, T* p
   };
   T *const indices = planes + kIndexPlane * kRampPitch, *const divisors =
                                                             planes + kDivisorPlane * kRampPitch;
-  for (int i = 0; i < count; i += kLanes<T>) store(indices + i, read(ramp.index, 0, i));
-  const View origin = ramp.origin, step = ramp.step;
+  const View origin = ramp.origin, step = ramp.step, index = ramp.index;
+  for (int i = 0; i < count; i += kLanes<T>) store(indices + i, read(index, 0, i));
   auto line = [&](int entry, T* to, bool divides) JAXINTERP_LAMBDA {
+    if (origin.step == 0 && step.step == 0 && !divides) {
+      const V start = read(origin, entry, 0), slope = read(step, entry, 0);
+      for (int i = 0; i < count; i += kLanes<T>)
+        store(to + i, multiply_add(slope, load<V>(indices + i), start));
+      return;
+    }
     for (int i = 0; i < count; i += kLanes<T>) {
       const V x = multiply_add(read(step, entry, i), load<V>(indices + i), read(origin, entry, i));
       store(to + i, divides ? x / load<V>(divisors + i) : x);

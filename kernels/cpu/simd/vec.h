@@ -68,9 +68,8 @@ JAXINTERP_INLINE V broadcast(Lane<V> x) {
 
 template <typename V>
 JAXINTERP_INLINE V load(const Lane<V>* from) {
-  V v;
-  __builtin_memcpy(&v, static_cast<const void*>(from), sizeof(v));
-  return v;
+  typedef V Unaligned __attribute__((aligned(1), may_alias));
+  return *static_cast<const Unaligned*>(static_cast<const void*>(from));
 }
 
 template <typename V>
@@ -250,6 +249,7 @@ JAXINTERP_INLINE V floor(V v) {
 
 // Into L2, which can have more misses in flight than L1.
 JAXINTERP_INLINE void prefetch(const void* address, int64_t bytes_ahead = 0) {
+  asm volatile("");  // or GCC drops each call of a function that does nothing else
   __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(address) + bytes_ahead), 0,
                      2);
 }
@@ -367,26 +367,24 @@ __attribute__((noinline)) inline void copy_part(void* to, const void* from, int 
   copy_few<kVectorBytes>(to, from, bytes);
 }
 
-// Whether `load_first` is one instruction.
-template <typename V>
-constexpr bool kMasksLoads =
-    sizeof(V) >= 16 && (kVectorBytes == 64 || (kVectorBytes == 32 && sizeof(Lane<V>) >= 4));
-
 // The first `count` lanes, from 0 to all, and zeros. Touches no memory beyond them.
 template <typename V>
 JAXINTERP_INLINE V load_first(const Lane<V>* from, int count) {
   const int bytes = count * int{sizeof(Lane<V>)};
 #if defined(__AVX512F__)
   const uint64_t mask = _bzhi_u64(~uint64_t{0}, bytes);
+  [[maybe_unused]] const uint32_t words = _bzhi_u32(~0u, bytes / 4);
+  if constexpr (sizeof(V) == 64 && sizeof(Lane<V>) >= 4)
+    return V(_mm512_maskz_loadu_epi32(words, from));
   if constexpr (sizeof(V) == 64) return V(_mm512_maskz_loadu_epi8(mask, from));
   if constexpr (sizeof(V) == 32) return V(_mm256_maskz_loadu_epi8(mask, from));
   if constexpr (sizeof(V) == 16) return V(_mm_maskz_loadu_epi8(mask, from));
 #elif defined(__AVX2__)
   [[maybe_unused]] const auto* floats = reinterpret_cast<const float*>(from);
-  if constexpr (kMasksLoads<V> && sizeof(V) == 32) {
+  if constexpr (sizeof(Lane<V>) >= 4 && sizeof(V) == 32) {
     return V(_mm256_maskload_ps(floats, __m256i(iota<Vec<int32_t, 8>>() < bytes / 4)));
   }
-  if constexpr (kMasksLoads<V> && sizeof(V) == 16) {
+  if constexpr (sizeof(Lane<V>) >= 4 && sizeof(V) == 16) {
     return V(_mm_maskload_ps(floats, __m128i(iota<Vec<int32_t, 4>>() < bytes / 4)));
   }
 #endif
@@ -395,18 +393,14 @@ JAXINTERP_INLINE V load_first(const Lane<V>* from, int count) {
   return v;
 }
 
-// At least the first `count` lanes, from a buffer that stops at `end`. The rest may hold anything.
-template <typename V>
-JAXINTERP_INLINE V load_at_least(const Lane<V>* from, int count, const void* end) {
-  const uintptr_t room = reinterpret_cast<uintptr_t>(end) - reinterpret_cast<uintptr_t>(from);
-  return kMasksLoads<V> || room < sizeof(V) ? load_first<V>(from, count) : load<V>(from);
-}
-
 template <typename V>
 JAXINTERP_INLINE void store_first(Lane<V>* to, V v, int count) {
   const int bytes = count * int{sizeof(Lane<V>)};
 #if defined(__AVX512F__)
   const uint64_t mask = _bzhi_u64(~uint64_t{0}, bytes);
+  [[maybe_unused]] const uint32_t words = _bzhi_u32(~0u, bytes / 4);
+  if constexpr (sizeof(V) == 64 && sizeof(Lane<V>) >= 4)
+    return _mm512_mask_storeu_epi32(to, words, __m512i(v));
   if constexpr (sizeof(V) == 64) return _mm512_mask_storeu_epi8(to, mask, __m512i(v));
   if constexpr (sizeof(V) == 32) return _mm256_mask_storeu_epi8(to, mask, __m256i(v));
   if constexpr (sizeof(V) == 16) return _mm_mask_storeu_epi8(to, mask, __m128i(v));

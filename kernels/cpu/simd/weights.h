@@ -98,6 +98,48 @@ void weigh(const Stencil<T>& stencil, const Locations<T>& at, T* table) {
              [&](auto dims, auto taps) { weigh_block<T, dims, taps>(stencil, at, table); });
 }
 
+// Each axis turns two neighbouring dots into their interpolation and their slope, which leaves
+// every mixed derivative of a linear lookup.
+template <typename T, int kDims>
+class LinearSlopes {
+ public:
+  JAXINTERP_INLINE explicit LinearSlopes(const Stencil<T>& stencil)
+      : terms_(stencil.terms), weighted_(stencil.weighted) {
+    for (int term = 0; term < terms_; ++term) {
+      places_[term] = 0;
+      for (int d = 0; d < kDims; ++d)
+        places_[term] = 2 * places_[term] + stencil.derivatives[term][d];
+    }
+  }
+
+  JAXINTERP_INLINE void write(const Locations<T>& at, int i, Vec<T>* dots, bool add,
+                              T* slopes) const {
+    using V = Vec<T>;
+    V undefined{}, mixed[1 << kDims];
+    repeat<kDims>(0, [&](int d) JAXINTERP_LAMBDA {
+      const V t = load<V>(at.fraction[d] + i);
+      const int apart = 1 << (kDims - 1 - d);
+      repeat<(1 << kDims) / 2>(0, [&](int k) JAXINTERP_LAMBDA {
+        V &low = dots[k / apart * 2 * apart + k % apart], &high = (&low)[apart];
+        const V slope = high - low;
+        low = multiply_add(t, high, (1 - t) * low), high = slope;
+      });
+      undefined += t * 0;
+    });
+    repeat<1 << kDims>(0, [&](int k) JAXINTERP_LAMBDA { mixed[k] = dots[k] + undefined; });
+    const V scale = weighted_ ? load<V>(at.weight + i) : broadcast<V>(1);
+    for (int term = 0; term < terms_; ++term) {
+      T* slope = slopes + term * at.pitch + i;
+      store(slope, multiply_add(mixed[places_[term]], scale, add ? load<V>(slope) : V{}));
+    }
+  }
+
+ private:
+  const int terms_;
+  const bool weighted_;
+  int places_[kMaxTerms];
+};
+
 template <typename T, int kDims, int kTaps>
 __attribute__((noinline)) void block_slopes(const Stencil<T>& stencil, const Locations<T>& at,
                                             const Footprints& footprints, const T* dots, bool add,
@@ -105,15 +147,25 @@ __attribute__((noinline)) void block_slopes(const Stencil<T>& stencil, const Loc
   using V = Vec<T>;
   using Axes = AxisWeights<T, kDims, kTaps>;
   const int pitch = at.pitch, count = at.count;
+  // A point with no tap inside ignores its values, even NaN.
+  auto dot = [&](int i, int tap) JAXINTERP_LAMBDA {
+    const auto reached = lanes_of<V>(footprints.reached[i / kGroup] >> i % kGroup);
+    return reached ? load<V>(dots + tap * pitch + i) : V{};
+  };
+  if constexpr (kDims > 0 && kTaps == 2) {
+    const LinearSlopes<T, kDims> linear(stencil);
+    for (int i = 0; i < count; i += kLanes<T>) {
+      V own[Axes::kMostTaps];
+      repeat<Axes::kMostTaps>(0, [&](int tap) JAXINTERP_LAMBDA { own[tap] = dot(i, tap); });
+      linear.write(at, i, own, add, slopes);
+    }
+    return;
+  }
   for (int term = 0; term < stencil.terms; ++term) {
     for (int i = 0; i < count; i += kLanes<T>) {
-      const Axes axes(stencil, at, i, term);
-      // A point with no tap inside ignores its values, even NaN.
-      const auto reached = lanes_of<V>(footprints.reached[i / kGroup] >> i % kGroup);
-      auto dot = [&](int tap)
-                     JAXINTERP_LAMBDA { return reached ? load<V>(dots + tap * pitch + i) : V{}; };
+      V sum = Axes(stencil, at, i, term).sum([&](int tap) JAXINTERP_LAMBDA { return dot(i, tap); });
+      if (stencil.weighted) sum *= load<V>(at.weight + i);
       T* slope = slopes + term * pitch + i;
-      const V sum = stencil.weighted ? axes.sum(dot) * load<V>(at.weight + i) : axes.sum(dot);
       store(slope, add ? load<V>(slope) + sum : sum);
     }
   }
@@ -122,6 +174,8 @@ __attribute__((noinline)) void block_slopes(const Stencil<T>& stencil, const Loc
 template <typename T>
 void slopes(const Stencil<T>& stencil, const Locations<T>& at, const Footprints& footprints,
             const T* dots, bool add, T* slopes) {
+  if (stencil.taps == 2 && !stencil.linear)
+    return block_slopes<T, 0, 2>(stencil, at, footprints, dots, add, slopes);
   specialise(stencil, [&](auto dims, auto taps) {
     constexpr bool kRare = taps == 1;
     block_slopes<T, kRare ? 0 : dims, kRare ? 0 : taps>(stencil, at, footprints, dots, add, slopes);

@@ -1,4 +1,5 @@
-// Linear interpolation of a few channels along one to three axes, each pass in a single loop.
+// Linear interpolation of a few channels along one to three axes, or of one along four,
+// with each pass in a single loop.
 //
 // Under every boundary but wrap, a point's two taps along an axis lie within two neighbouring
 // nodes. So one offset finds the *window* of all its taps, at an edge too, where selects then move
@@ -67,7 +68,7 @@ template <typename T>
 bool find_windows(const Stencil<T>& stencil, const Locations<T>& at, const Region& region,
                   int64_t margin, Windows& out) {
   bool found = false;
-  specialise<1, 2, 3>(stencil.dims, [&](auto dims) {
+  specialise<1, 2, 3, kMaxWindowDims>(stencil.dims, [&](auto dims) {
     found = find_block_windows<T, dims>(stencil, at, region, margin, out);
   });
   return found;
@@ -129,9 +130,9 @@ struct WindowLoop {
   // looks.
   JAXINTERP_INLINE void prefetch_next_line(const char* plane, int i, int bytes) const {
     if constexpr (kDims > 1) {
-      const int lines = (kLanes<T> * kChannels * bytes + 63) / 64;
-      for (int line = 0; grid.cold && line < lines; ++line) {
-        const char* first = plane + windows.offset[i + line * kLanes<T> / lines];
+      const int lines = (kLanes<T> * kChannels * bytes + 63) / 64 + 1;
+      for (int line = 0; grid.bytes > kL2Bytes && line <= lines; ++line) {
+        const char* first = plane + windows.offset[i + line * (kLanes<T> - 1) / lines];
         repeat<kRuns / 2>(
             0, [&](int r) JAXINTERP_LAMBDA { prefetch(first, steps[2 * r + 1] + steps[1]); });
       }
@@ -165,6 +166,8 @@ struct WindowLoop {
 // Calls `f(dims, channels)` with constants.
 template <typename T, typename F>
 JAXINTERP_INLINE void specialise_windows(const Stencil<T>& stencil, const Grid& grid, F f) {
+  using One = std::integral_constant<int, 1>;
+  if (stencil.dims > 3) return f(std::integral_constant<int, kMaxWindowDims>(), One());
   specialise<1, 2, 3>(stencil.dims, [&](auto dims) {
     specialise<1, 2, 3, kMaxNarrow>(grid.together, [&](auto channels) { f(dims, channels); });
   });
@@ -220,12 +223,8 @@ __attribute__((noinline)) void contract_block_windows(const Stencil<T>& stencil,
   using V = Vec<T>;
   using Loop = WindowLoop<T, kDims, kChannels>;
   const Loop loop(at, windows, grid);
-  int wanted[kMaxTerms] = {};  // each term's place in `mixed`
-  for (int term = 0; term < stencil.terms; ++term) {
-    for (int d = 0; d < kDims; ++d) wanted[term] = 2 * wanted[term] + stencil.derivatives[term][d];
-  }
-  for (int i = 0, count = at.count, pitch = at.pitch, terms = stencil.terms; i < count;
-       i += kLanes<T>) {
+  const LinearSlopes<T, kDims> linear(stencil);
+  for (int i = 0, count = at.count; i < count; i += kLanes<T>) {
     V dots[Loop::kTaps];
     repeat<Loop::kTaps>(0, [&](int tap) JAXINTERP_LAMBDA { dots[tap] = V{}; });
     for (int plane = 0; plane * kChannels < channels; ++plane) {
@@ -238,30 +237,12 @@ __attribute__((noinline)) void contract_block_windows(const Stencil<T>& stencil,
         // A point with no tap inside ignores its values, even NaN.
         if (windows.edge_axes[i / kLanes<T>])
           value = lanes_of<V>(windows.reached[i / kGroup] >> i % kGroup) ? value : V{};
-        repeat<Loop::kTaps>(
-            0, [&](int tap) JAXINTERP_LAMBDA { dots[tap] += value * nodes[tap * kChannels + c]; });
+        repeat<Loop::kTaps>(0, [&](int tap) JAXINTERP_LAMBDA {
+          dots[tap] = multiply_add(value, nodes[tap * kChannels + c], dots[tap]);
+        });
       });
     }
-    // Each axis turns two neighbours into their interpolation and their slope, which leaves every
-    // mixed derivative.
-    V undefined{}, mixed[Loop::kTaps];
-    repeat<kDims>(0, [&](int d) JAXINTERP_LAMBDA {
-      const V t = load<V>(at.fraction[d] + i);
-      const int apart = 1 << (kDims - 1 - d);
-      repeat<Loop::kRuns>(0, [&](int k) JAXINTERP_LAMBDA {
-        V &low = dots[k / apart * 2 * apart + k % apart], &high = (&low)[apart];
-        const V slope = high - low;
-        low = multiply_add(t, high, (1 - t) * low), high = slope;
-      });
-      undefined += t * 0;
-    });
-    repeat<Loop::kTaps>(0, [&](int k) JAXINTERP_LAMBDA { mixed[k] = dots[k]; });
-    for (int term = 0; term < terms; ++term) {
-      T* slope = slopes + term * pitch + i;
-      V sum = mixed[wanted[term]] + undefined;
-      if (stencil.weighted) sum *= load<V>(at.weight + i);
-      store(slope, add ? load<V>(slope) + sum : sum);
-    }
+    linear.write(at, i, dots, add, slopes);
   }
 }
 
@@ -290,7 +271,7 @@ __attribute__((noinline)) void scatter_block_windows(const Locations<T>& at, con
   for (int i = 0, count = at.count; i < count; i += kLanes<T>) {
     V weights[Loop::kTaps], shares[Loop::kTaps * kChannels];
     loop.weigh(table, i, weights);
-    loop.prefetch_next_line(data, i, sizeof(T));
+    if (shuffle) loop.prefetch_next_line(data, i, sizeof(T));
     repeat<kChannels>(0, [&](int c) JAXINTERP_LAMBDA {
       const T* from =
           static_cast<const T*>(values.data) + (plane * kChannels + c) * values.channel_step;
@@ -318,14 +299,15 @@ __attribute__((noinline)) void scatter_block_windows(const Locations<T>& at, con
 
   char* runs[Loop::kRuns];
   repeat<Loop::kRuns>(0, [&](int r) JAXINTERP_LAMBDA { runs[r] = data + loop.steps[r]; });
-  for_each_reached(windows.reached, at.count, shuffle, [&](int64_t i) JAXINTERP_LAMBDA {
-    const uint32_t offset = windows.offset[i];
-    repeat<Loop::kRuns>(0, [&](int r) JAXINTERP_LAMBDA {
-      T* const run = reinterpret_cast<T*>(runs[r] + offset);
-      add_exactly<kHead>(run, amounts + r * apart + i * kHead);
-      add_exactly<kTail>(run + kHead, amounts + r * apart + tails + i * kTail);
-    });
-  });
+  for_each_reached<kRunStride, true>(
+      windows.reached, at.count, shuffle, [&](int64_t i) JAXINTERP_LAMBDA {
+        const uint32_t offset = windows.offset[i];
+        repeat<Loop::kRuns>(0, [&](int r) JAXINTERP_LAMBDA {
+          T* const run = reinterpret_cast<T*>(runs[r] + offset);
+          add_exactly<kHead>(run, amounts + r * apart + i * kHead);
+          add_exactly<kTail>(run + kHead, amounts + r * apart + tails + i * kTail);
+        });
+      });
 }
 
 template <typename T>
