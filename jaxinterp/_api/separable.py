@@ -9,6 +9,7 @@ import functools
 import math
 import operator
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -106,7 +107,15 @@ def _row_by_row(component: Operand, grid: Operand, cval: Operand | None) -> Oper
     leading, shape = grid.axes[:place], grid.array.shape
     if math.prod(shape[place + 1 :]) == 1 or cval and set(cval.axes) & set(leading):
         return component
-    return Operand((*leading, *component.axes), lax.broadcast(component.array, shape[:place]))
+    # On explicit axes the copies are sharded like the grid, or their slopes would be gathered.
+    ahead = jax.typeof(grid.array).sharding.spec.partitions[:place]
+    own = jax.typeof(component.array).sharding
+    if any(ahead) and any(own.spec.partitions):
+        return component  # the two may want the same mesh axis
+    spec = own.spec.update(partitions=(*ahead, *own.spec.partitions))
+    sharding = own.update(spec=spec) if any(ahead) else None
+    copies = lax.broadcast(component.array, shape[:place], out_sharding=sharding)
+    return Operand((*leading, *component.axes), copies)
 
 
 def _without_single_steps(x: Operand) -> Operand:
