@@ -30,7 +30,7 @@ class Case(NamedTuple):
     mode: str | tuple[str, ...] = "constant"
     channel_axis: int | None = 0
     sum_channels: bool = False
-    channels: int = 3
+    channels: int = 6  # enough for the CPU kernels to fuse the gradients too
     order: int = 1
     dtype: str = "float32"
     points: tuple[tuple[int, ...], ...] = ((21,),)  # their shapes, repeated over the factors
