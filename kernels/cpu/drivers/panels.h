@@ -82,9 +82,9 @@ class Panels {
 
   // Roughly the cycles that one point of one strip takes.
   double work_per_point() const {
-    double work = strip_ * 0.5;
+    double work = strip_ * kWorkPerValue;
     for (const Factor<T>& factor : problem_.factors) {
-      const double each = rows_ ? 1 + strip_ / 12.0 : 0.3 + strip_ * 0.3;
+      const double each = rows_ ? 1 + strip_ / kRowChannelsPerCycle : (1 + strip_) * kWorkPerFetch;
       work += factor.stencil.dims + factor.stencil.footprint * each;
     }
     return work * sizeof(T) / 4;

@@ -124,11 +124,12 @@ class Survey {
   Survey(const Problem<T>& problem, const Geometry& geometry, int64_t item, int64_t threads,
          bool buffered) {
     const Sample sample(problem, geometry, item);
-    const double cached = std::max<double>(kL2Bytes / 2 / geometry.layer_bytes, 1);
-    scattered = sample.group_layers >
-                std::max(kScatteredShare * geometry.size, 4.0 * problem.primary().stencil.taps);
+    const double cached = std::max<double>(kSlabBytes / geometry.layer_bytes, 1);
+    scattered =
+        sample.group_layers > std::max(kScatteredShare * geometry.size,
+                                       double(kGroupsAcrossSlab * problem.primary().stencil.taps));
     // Points that sweep along the axis find their nodes in the cache, however thick the slab is.
-    const bool sweeps = sample.jump < geometry.size / 8.0;
+    const bool sweeps = sample.jump < kSweepShare * geometry.size;
     std::vector<Slab> crowds = sample.crowds(geometry);
 
     // Where others fill a grid that fits the cache, a few copies of it cost less than a sort, or
@@ -145,13 +146,14 @@ class Survey {
     }
 
     const bool any_thickness = !scattered && !buffered && (sweeps || bytes <= kL3Bytes);
-    const double thickest = any_thickness
-                                ? geometry.size
-                                : std::max({cached, scattered ? 0 : 4 * sample.group_layers,
-                                            2.0 * geometry.size / kMaxSlabs});
+    const double thickest =
+        any_thickness ? geometry.size
+                      : std::max({cached, scattered ? 0 : kGroupsAcrossSlab * sample.group_layers,
+                                  2.0 * geometry.size / kMaxSlabs});
     // More slabs than threads even out the work. That matters with many threads, and costs little
     // where few groups straddle a slab's face.
-    const double thin = scattered ? kMaxSlabs : geometry.size / (16 * sample.group_layers + 1);
+    const double thin =
+        scattered ? kMaxSlabs : geometry.size / (kGroupsAcrossSpareSlab * sample.group_layers + 1);
     const int64_t wanted =
         threads == 1 ? 1
                      : std::clamp<int64_t>(thin / threads, threads > kSlabsPerThread ? 2 : 1,
@@ -215,8 +217,8 @@ class Survey {
     Sample(const Problem<T>& problem, const Geometry& geometry, int64_t item)
         : points(geometry.bands), visits(geometry.bands + 1) {
       const int64_t groups = ceil_div(problem.points(), kGroup);
-      const int64_t drawn =
-          std::clamp<int64_t>(groups / 256, std::min<int64_t>(groups, 32), kSampledGroups);
+      const int64_t drawn = std::clamp<int64_t>(
+          groups / kGroupsPerSample, std::min(groups, kMinSampledGroups), kMaxSampledGroups);
       const double weight = double(problem.points()) / drawn;
       auto first_of = [&](int64_t i) { return (groups * i + draw(i, groups)) / drawn * kGroup; };
       Reach<T> reach(problem);
@@ -235,6 +237,7 @@ class Survey {
         if (before >= 0) jump += double(std::abs(range.low - before)) / drawn;
         before = range.low;
         visits[geometry.band(range.low)] += weight, visits[geometry.band(range.high) + 1] -= weight;
+        // Four of its points stand for the group, each by its lowest and its highest tap.
         for (int k = 0; k < 4; ++k) {
           const int lane = count * k / 4;
           if (reach.high[lane] < 0) continue;
@@ -253,7 +256,7 @@ class Survey {
         return geometry.parts(counts[band], layers(band, band + 1)) > 1;
       };
       auto fits = [&](int first, int end) {
-        return layers(first, end) * geometry.layer_bytes <= kL2Bytes / 2;
+        return layers(first, end) * geometry.layer_bytes <= kSlabBytes;
       };
       std::vector<Slab> found;
       for (int first = 0, taken = 0; first < geometry.bands; first = std::max(first + 1, taken)) {
@@ -261,7 +264,7 @@ class Survey {
         int end = first + 1;
         while (end < geometry.bands && crowded(points, end) && fits(first, end + 1)) ++end;
         // Its fringe has few points, but in so many groups that one task would be long at them.
-        for (int k = 0; k < 2; ++k) {
+        for (int k = 0; k < kFringeBands; ++k) {
           if (end < geometry.bands && crowded(visits, end) && fits(first, end + 1)) ++end;
           if (first > taken && crowded(visits, first - 1) && fits(first - 1, end)) --first;
         }

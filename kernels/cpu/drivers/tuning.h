@@ -31,7 +31,11 @@ constexpr int kPlanesAhead = 1024;
 // Rows that lie anywhere in memory are asked for this many points ahead, which covers a miss.
 constexpr int kPointsAhead = 16;
 
-// Below this much work, waking another thread costs more than it saves.
+// Measured on float32: moving a value in or out, fetching a tap's channel across points, and how
+// many channels of a tap's row take a cycle. Order.
+constexpr double kWorkPerValue = 0.5, kWorkPerFetch = 0.3, kRowChannelsPerCycle = 12;
+
+// Below this much work, waking another thread costs more than it saves. Order.
 constexpr int64_t kWorkPerThread = 60'000;
 // Claiming and setting up a task is a few hundred cycles, which this makes a small share.
 constexpr int64_t kMinWorkPerTask = 10'000;
@@ -74,10 +78,19 @@ constexpr int64_t kPointsPerSpill = 1024;
 constexpr int64_t kMaxPartPoints = 8192 * kPointsPerSpill;
 // With less work than this on one grid, finding out where its points lie does not pay. Order.
 constexpr int64_t kMinSurveyWork = 200'000;
-// The survey counts points in at most this many bands across the grid, from a sample of at most
-// this many groups. That finds a band with 1 / kEnoughParts of the points, in microseconds. Order.
+// The survey counts points in at most this many bands across the grid. It samples one group in this
+// many, within these limits, which finds a crowded band in microseconds. Order.
 constexpr int kMaxBands = 1024;
-constexpr int64_t kSampledGroups = 256;
+constexpr int64_t kGroupsPerSample = 256, kMinSampledGroups = 32, kMaxSampledGroups = 256;
+// A crowded slab takes in up to this many bands on each side, where the crowd thins out. Order.
+constexpr int kFringeBands = 2;
+// Points sweep the grid if the sample moves by less than this share of it at a step. Order.
+constexpr double kSweepShare = 0.125;
+// A slab of this size stays in the L2 cache beside the points that stream through it. Order.
+constexpr int64_t kSlabBytes = kL2Bytes / 2;
+// A group that straddles two slabs is located twice. So a slab is this many groups thick where the
+// cache asks for thin ones, and this many where they only even out the work. Order.
+constexpr int kGroupsAcrossSlab = 4, kGroupsAcrossSpareSlab = 16;
 // Points are sorted this many at a time, which fits the L2 cache. Order.
 constexpr int kChunk = 8192;
 // More slabs would leave a chunk too few points for each.
