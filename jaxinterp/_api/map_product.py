@@ -56,9 +56,9 @@ def map_product(
     factor's values from the forward pass for the backward pass. The other arguments are static.
 
     The kernels multiply as they go where they can. Each factor's values are a temporary array
-    instead under a `vmap` over only some of the grids, and on a CPU where that is faster: with no
-    channel axis or fewer than three channels, or with so few points that most of a grid goes
-    unread. The reference backend leaves the choice to XLA.
+    instead under a `vmap` over only some of the grids, and on a CPU with fewer than five
+    channels, unless the call has `weights`, `sum_axes` or an `Affine`. The reference backend
+    leaves the choice to XLA.
 
     Args:
       inputs: one to six real floating-point grids. Their ranks may differ, but not their number

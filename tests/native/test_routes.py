@@ -82,7 +82,7 @@ def test_jacfwd_looks_each_slope_up_once():
 
 
 @pytest.mark.parametrize(
-    ("shape", "points"), [((4, 30, 40), 10), ((4, 30, 40), 3000), ((64, 400, 400), 20_000)]
+    ("shape", "points"), [((6, 30, 40), 10), ((6, 30, 40), 3000), ((64, 400, 400), 20_000)]
 )
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
 def test_products_from_sparse_to_crowded(dtype, shape, points):
@@ -91,6 +91,15 @@ def test_products_from_sparse_to_crowded(dtype, shape, points):
     actual = map_product(list(grids), [rows, rows], 1, channel_axis=0, backend="native")
     first, second = (stock_lookup(x.astype(np.float32), rows, 1, "constant", 0, 0) for x in grids)
     assert_close(actual, first * second, 16)
+
+
+def test_a_product_of_few_channels_shares_its_lookups_with_its_gradients():
+    def loss(grids, rows):
+        return map_product(grids, [rows, rows], 1, channel_axis=-1).sum()
+
+    step = jax.jit(jax.value_and_grad(loss))
+    program = step.lower([jnp.ones((9, 9, 3))] * 2, jnp.ones((2, 50))).compile()
+    assert program.as_text().count('custom_call_target="jaxinterp_gather') == 2
 
 
 @pytest.mark.parametrize("order", [0, 1])
